@@ -26,6 +26,8 @@ SELECT
    FROM pg_catalog.pg_index i
    WHERE i.indrelid = pg_catalog.to_regclass($1) AND i.indisunique AND i.indisvalid
      AND i.indpred IS NULL AND i.indexprs IS NULL) AS unique_keys,
+  EXISTS (SELECT FROM pg_catalog.pg_constraint
+          WHERE conrelid = pg_catalog.to_regclass($1) AND conname = '{{ key_follows }}') AS awaits_key,
   (SELECT coalesce(json_agg(json_build_array(n.nspname, p.relname, pg_catalog.pg_table_is_visible(p.oid))), '[]')::text
    FROM pg_catalog.pg_constraint c
    JOIN pg_catalog.pg_class p ON p.oid = c.confrelid

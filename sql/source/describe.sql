@@ -24,7 +24,9 @@ SELECT json_build_object(
       'name', json_build_object('schema', rn.nspname, 'name', r.relname),
       'link', tree.link,
       'filenode', r.relfilenode::bigint,
-      'rows', CASE WHEN r.relkind = 'p' THEN 0 ELSE greatest(r.reltuples, 0)::bigint END,
+      {# A table that was never analysed has only the count of its inserts and deletes. #}
+      'rows', CASE WHEN r.relkind = 'p' THEN 0 WHEN r.reltuples > 0 THEN r.reltuples::bigint
+                   ELSE greatest(pg_catalog.pg_stat_get_live_tuples(r.oid), 0) END,
       'triggers', ARRAY(
         SELECT json_build_object('name', tgname, 'always', tgenabled = 'A', 'version', concat(oid, ':', xmin))
         FROM pg_catalog.pg_trigger WHERE tgrelid = r.oid AND tgname LIKE 'shadowmerge\_%' ORDER BY tgname)

@@ -18,11 +18,11 @@ WITH sm_touched (seq, type, {{ keys() }}) AS (
 {% endif %}
 )
 SELECT
-  CASE WHEN sm_row.mark IS NULL THEN 'D'
+  CASE WHEN sm_row.found IS NULL THEN 'D'
 {% if respelled %}
        WHEN {{ respelled }} THEN 'E'
 {% endif %}
-       WHEN sm_row.mark = ' ' AND sm_keys.inserted THEN 'N' ELSE sm_row.mark END,
+       WHEN sm_row.mark IS NULL AND sm_keys.inserted THEN 'N' ELSE sm_row.mark END,
   {{ outputs | join(", ") }}
 FROM (
   SELECT {{ keys() }}, bool_and(type = 'INSERT') AS inserted
@@ -45,7 +45,7 @@ FROM (
   GROUP BY {{ keys() }} ORDER BY {{ keys() if by_key else "max(seq)" }}
 ) AS sm_keys
 LEFT JOIN LATERAL (
-  SELECT {{ mark }} AS mark{% for value in values %}, {{ value }} AS c{{ loop.index }}{% endfor +%}
+  SELECT true AS found, {{ mark }} AS mark{% for value in values %}, {{ value }} AS c{{ loop.index }}{% endfor +%}
 {% for k in key %}{% if k.spelled %}
     , {{ k.kept }} AS key_{{ loop.index }}
 {% endif %}{% endfor %}
@@ -53,6 +53,6 @@ LEFT JOIN LATERAL (
 ) AS sm_row ON true
 {% if keep_truncated %}
 {# A row that is gone although its last change was no deletion went by TRUNCATE. #}
-WHERE sm_row.mark IS NOT NULL OR sm_keys.deleted OR EXISTS (SELECT FROM {{ table }} WHERE {{ lookup() }})
+WHERE sm_row.found OR sm_keys.deleted OR EXISTS (SELECT FROM {{ table }} WHERE {{ lookup() }})
 {% endif %}
 ) TO STDOUT (FORMAT binary)

@@ -28,7 +28,7 @@ pub struct KeySet {
     /// Every key in these partitions.
     pub partitions: Vec<u32>,
     pub listed: Vec<KeyText>,
-    /// The rows may come in the order of their keys, rather than that of their last changes.
+    /// Many changes may wait. If so, their rows may come in the order of their keys, rather than of their last changes.
     pub by_key: bool,
 }
 

@@ -72,6 +72,11 @@ impl CopyOut<'_> {
         }
         Ok(None)
     }
+
+    /// The row that came last.
+    pub fn last(&self) -> Option<Row<'_>> {
+        Some(Row::split(&self.message)?.0)
+    }
 }
 
 #[cold]

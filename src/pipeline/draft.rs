@@ -19,7 +19,7 @@ use crate::model::{Error, ErrorKind, Result};
 use crate::source::{CaptureId, Read};
 use crate::write::Care;
 
-/// With room for more changes than this in the shadows, keyed tables get their rows in key order, which is faster.
+/// With room for more changes than this in the shadows, keyed tables may get their rows in key order, which is faster.
 const MANY_CHANGES: u64 = 20_000;
 
 pub struct Draft {

@@ -204,6 +204,7 @@ impl Link {
             tracked.drift = Drift::Nothing;
         }
         progress.guessed_wrong &= job.more;
+        progress.filled = job.filled;
         let rest = staged.as_ref().and_then(|staged| staged.rest);
         match (&job.feed, rest) {
             (Feed::Mend(_), Some(_)) => tracked.mend.iter_mut().for_each(|mend| mend.cursor = rest),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::alter::Evolution;
+use super::late_key;
 use super::mapping::{Wanted, companion_name};
 use super::plan::{Found, find};
 use super::resolve::Resolved;
@@ -43,11 +44,13 @@ pub async fn evolve(
     resolved: &Resolved,
     wanted: &mut Wanted,
     record: Option<&TableRecord>,
+    with_data: bool,
 ) -> Result<(Found, Need)> {
     let dialect = store.dialect.clone();
     let found = look(store, wanted).await?;
+    let key_follows = with_data && late_key::pays(&*dialect, resolved, wanted);
     if found.main.is_none() {
-        return create(store, resolved, wanted, record, &found).await;
+        return create(store, resolved, wanted, record, &found, key_follows).await;
     }
     if record.is_none() && is_as_we_create_it(&*dialect, &wanted.main, &found) {
         // A table is created before its record is stored, so this may be ours from just before a crash.
@@ -66,10 +69,14 @@ pub async fn evolve(
         if !evolution.alter(table).await? {
             forget_rows(store, resolved).await?;
             store.alter(Ddl::Drop(table.name.clone())).await?;
-            return create(store, resolved, wanted, record, &found).await;
+            return create(store, resolved, wanted, record, &found, key_follows).await;
         }
     }
     let (former, need) = (evolution.former_columns(&wanted.main), evolution.need);
+    // The rest of a first load may now come in another order, and repeat a row.
+    if need != Need::Nothing && found.main.as_ref().is_some_and(|existing| existing.awaits_key) {
+        late_key::build(store, &wanted.main).await?;
+    }
     let found = look(store, wanted).await?;
     if let (Some(record), Some(existing)) = (record, &found.main) {
         let unused = |name: &String| wanted.main.columns.iter().all(|column| !dialect.same_name(&column.name, name));
@@ -86,6 +93,7 @@ async fn create(
     wanted: &mut Wanted,
     record: Option<&TableRecord>,
     found: &Found,
+    key_follows: bool,
 ) -> Result<(Found, Need)> {
     if record.is_some() {
         forget_rows(store, resolved).await?;
@@ -94,10 +102,13 @@ async fn create(
         store.alter(Ddl::Drop(companion.name.clone())).await?;
     }
     for table in wanted.tables() {
-        store.alter(Ddl::Create(table.clone())).await?;
+        let key_is_unique = table.key_is_unique && !key_follows;
+        store.alter(Ddl::Create(Arc::new(Layout { key_is_unique, ..Layout::clone(table) }))).await?;
     }
     wanted.definition.ours = true;
-    Ok((Found::default(), Need::FirstLoad))
+    // Another process may have been first, and have chosen otherwise.
+    let found = if store.dialect.loads_faster_without_key() { look(store, wanted).await? } else { Found::default() };
+    Ok((found, Need::FirstLoad))
 }
 
 fn is_as_we_create_it(dialect: &dyn Dialect, wanted: &Layout, found: &Found) -> bool {

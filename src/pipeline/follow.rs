@@ -122,7 +122,8 @@ impl Link {
         let start = if known.is_none() { Some(self.start(&resolved, &wanted).await?) } else { None };
 
         self.store.ensure_books().await?;
-        let (found, need) = evolve::evolve(&mut self.store, &resolved, &mut wanted, known).await?;
+        let with_data = known.is_some() || !self.without_data(&resolved);
+        let (found, need) = evolve::evolve(&mut self.store, &resolved, &mut wanted, known, with_data).await?;
         let plan = Plan::new(&*dialect, &resolved, &wanted, &found, self.pipeline.config().source.max_value_size)?;
         let fingerprint = Fingerprint::of(&plan.reading.table, plan.reading.capture);
         let mut record = match &stored {

@@ -43,6 +43,8 @@ pub struct Job {
     pub windows: Vec<Window>,
     /// The table needs another request at once.
     pub more: bool,
+    /// A first load has read its last row, and waits for the table's key.
+    pub filled: bool,
 }
 
 /// The cuts of a request.
@@ -68,6 +70,7 @@ impl Job {
             refetched: Vec::new(),
             windows: Vec::new(),
             more: false,
+            filled: false,
         }
     }
 

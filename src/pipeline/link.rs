@@ -53,6 +53,8 @@ pub struct Progress {
     pub counts: Counts,
     /// The rows of its first load so far.
     pub loaded: u64,
+    /// That load has read its last row, and ends once the table has its key.
+    pub filled: bool,
     /// When a delta other than trigger was last loaded to its end, and whether a load is half done.
     pub loaded_at: Option<Instant>,
     pub continuing: bool,
@@ -146,7 +148,11 @@ impl Link {
             let reshaped = |name: &str| {
                 before.get(name).map(|old| &old.definition) != records.get(name).map(|new| &new.definition)
             };
-            let altered = records.keys().any(|name| reshaped(name));
+            // A first load may be that of a table which was made anew, and has no key yet.
+            let reloading = |(name, new): (&String, &Arc<TableRecord>)| {
+                matches!(new.phase, Phase::Loading { .. }) && before.get(name).is_none_or(|old| old != new)
+            };
+            let altered = records.keys().any(|name| reshaped(name)) || records.iter().any(reloading);
             self.tables.retain(|name, tracked| {
                 let unchanged = before.get(name) == records.get(name);
                 unchanged || (!reshaped(name) && tracked.mend.as_ref().is_some_and(|mend| mend.asked_for))

@@ -1,6 +1,7 @@
 //! `init`, `load` and `cut`.
 
 use chrono::NaiveDate;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use super::link::{Link, Mode};
@@ -31,7 +32,6 @@ impl Pipeline {
 
     pub async fn load(&self, scope: &Scope, today: Option<NaiveDate>) -> Result<LoadReport> {
         self.check_scope(scope).await?;
-        self.check_claim(&self.ground().await?)?;
         let mode = Mode { scope: scope.clone(), moves_changes: true, today, ..Mode::default() };
         let (mut report, mut links) = (LoadReport::default(), Vec::new());
         let open = |target| {
@@ -42,7 +42,9 @@ impl Pipeline {
             }
         };
         let targets = self.targets(scope)?;
-        for (target, link) in targets.iter().zip(join_all(targets.iter().copied().map(open)).await) {
+        let opened = join_all(targets.iter().copied().map(open)).map(Ok);
+        let ((), opened) = tokio::try_join!(async { self.check_claim(&self.ground().await?) }, opened)?;
+        for (target, link) in targets.iter().zip(opened) {
             match link {
                 Ok(link) => links.push(link),
                 Err(error) => report.errors.push(Notice::new(error, Some(&target.name))),

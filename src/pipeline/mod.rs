@@ -16,6 +16,7 @@ mod follow;
 mod history;
 mod job;
 mod keeper;
+mod late_key;
 mod ledger;
 mod link;
 mod load;

@@ -25,6 +25,8 @@ pub struct Plan {
     pub rule: Option<RowRule>,
     /// The target tables that its foreign keys point to.
     pub parents: Vec<TableName>,
+    /// The target table has yet to get its primary key.
+    pub awaits_key: bool,
     pub definition: Definition,
 }
 
@@ -116,6 +118,7 @@ impl Plan {
             name: resolved.name.clone(),
             rule: dialect.admit(&staged).map_err(|error| error.context(&resolved.name))?,
             parents: found.main.as_ref().map(|existing| existing.parents.clone()).unwrap_or_default(),
+            awaits_key: !staged.key.is_empty() && found.main.as_ref().is_some_and(|existing| existing.awaits_key),
             settings,
             reading,
             staged,

@@ -65,8 +65,10 @@ impl<'a> Pump<'a> {
         }
     }
 
-    pub fn last_key(&self) -> Result<KeyText> {
-        model::texts(self.plan.source_key_kinds(), model::fields(&self.last_key))
+    /// Where a range has ended, unless it was empty.
+    pub fn last_key(&self) -> Result<Option<KeyText>> {
+        let read = !self.last_key.is_empty();
+        read.then(|| model::texts(self.plan.source_key_kinds(), model::fields(&self.last_key))).transpose()
     }
 
     pub async fn read(
@@ -77,18 +79,17 @@ impl<'a> Pump<'a> {
         entries: &mut Entries,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<()> {
-        let last = if let Selection::Range { limit, .. } = selection { self.rows_read + limit } else { 0 };
         let mut rows = read.rows(&self.plan.reading, selection).await?;
         while let Some(row) = rows.next().await? {
             self.rows_read += 1;
-            if self.rows_read == last {
-                self.plan.key_fields(row.fields()).for_each(|field| model::encode_field(field, &mut self.last_key));
-            }
             self.take(row, entries)?;
             if self.upserts.is_full() || self.inserts.is_full() {
                 self.flush(out, false).await?;
                 progress(self.rows_read);
             }
+        }
+        if let (Selection::Range { .. }, Some(row)) = (selection, rows.last()) {
+            self.plan.key_fields(row.fields()).for_each(|field| model::encode_field(field, &mut self.last_key));
         }
         Ok(())
     }

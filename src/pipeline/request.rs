@@ -121,6 +121,9 @@ impl Link {
 
     /// Makes at most one request, and says whether another is needed at once.
     pub async fn request(&mut self, effort: &Effort) -> Result<bool> {
+        if self.build_keys().await? {
+            return Ok(true);
+        }
         let mut whole: Vec<String> = self
             .tables
             .iter()

@@ -1,5 +1,7 @@
 //! Runs one job: from the source's read into the target's stage.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 
 use super::books::{Book, Entries, item};
@@ -20,7 +22,7 @@ use super::store::Store;
 use crate::config::WriteMode;
 use crate::model::{self, BatchSender, Condition, KeySet, Kind, Result, Selection, Value};
 use crate::source::Read;
-use crate::target::Ledger;
+use crate::target::{Layout, Ledger};
 use crate::write::{Care, Landing};
 
 /// The most keys, and bytes of them, that one statement lists.
@@ -84,7 +86,12 @@ impl Staging<'_> {
             let stage = corrections.insert(store.new_stage(table, &plan.name, false));
             store.stage(stage, |out| async move { rows.send(&out).await }).await?;
         }
-        let stage = store.new_stage(&plan.staged, &plan.name, eager);
+        let appends = plan.awaits_key
+            && eager
+            && job.fresh == Fresh::All
+            && matches!(job.feed, Feed::Select(Selection::Range { .. }));
+        let keyless = appends.then(|| Arc::new(Layout { key: Vec::new(), ..Layout::clone(&plan.staged) }));
+        let stage = store.new_stage(keyless.as_ref().unwrap_or(&plan.staged), &plan.name, eager);
         let (feed, record) = (&job.feed, &mut job.record);
         let (pumping, noting) = (&mut pump, &mut *entries);
         let produce = |out| async move {
@@ -122,7 +129,7 @@ impl Staging<'_> {
 
         let Pump { parking, counts, early_deletions, rows_read, .. } = pump;
         let landing = Landing {
-            mode: write,
+            mode: if appends { WriteMode::Append } else { write },
             stage,
             ledger: plan.ledger.clone().map(|table| (Ledger { table, request, loaded_at }, plan.measures.clone())),
             corrections,
@@ -149,12 +156,14 @@ impl Staging<'_> {
 impl Job {
     /// Moves the record on, by how far the feed has got.
     fn advance(&mut self, pump: &Pump<'_>, rest: Option<Cursor>, tracked: &Tracked) -> Result<()> {
-        self.more |= rest.is_some();
+        self.more |= rest.is_some() || self.plan.awaits_key;
         match (&self.feed, self.record.phase.clone()) {
-            (Feed::Select(Selection::Range { limit, .. }), Phase::Loading { start, .. })
-                if pump.rows_read == *limit =>
+            (Feed::Select(Selection::Range { limit, after, .. }), Phase::Loading { start, .. })
+                if pump.rows_read == *limit || self.plan.awaits_key =>
             {
-                (self.record.phase, self.more) = (Phase::Loading { after: Some(pump.last_key()?), start }, true);
+                let after = pump.last_key()?.or_else(|| after.clone());
+                self.filled = pump.rows_read < *limit;
+                (self.record.phase, self.more) = (Phase::Loading { after, start }, true);
             }
             (Feed::Select(Selection::Range { after, .. }), Phase::Loading { start, .. }) => {
                 self.more = after.is_some() && self.plan.is_captured();

@@ -5,6 +5,7 @@ use minijinja::context;
 use tokio_postgres::types::Type;
 
 use super::key::spelling;
+use super::read::Access;
 use super::slice::text_array;
 use super::{Read, Reading, Source, SourceColumn, first};
 use crate::config::Overlap;
@@ -172,7 +173,7 @@ impl Read {
             filter => reading.filter_sql(),
             unordered => field.unordered(true),
         };
-        self.allow_scans(true).await?;
+        self.steer(Access::Any).await?;
         let rows = self.connection.query_once(&template::render("source/watermark", context)?).await?;
         let row = first(&rows)?;
         Ok(Watermark { highest: row.get(0), package_end: row.get(1), unordered: row.get::<_, i64>(2).unsigned_abs() })
@@ -183,7 +184,7 @@ impl Read {
         let field = reading.field_sql()?;
         let (text, table, filter) =
             (distinct_text(&field.value, field.column.base_oid), reading.table.sql(), reading.filter_sql());
-        self.allow_scans(true).await?;
+        self.steer(Access::Any).await?;
         let query = format!("SELECT ' '::text, {text} COLLATE \"C\", count(*) FROM {table} WHERE {filter} GROUP BY 2");
         self.connection.copy_out(&format!("COPY ({query}) TO STDOUT (FORMAT binary)")).await
     }

@@ -13,6 +13,17 @@ use crate::template;
 const SHADOWS_PER_PROBE: usize = 250;
 /// The fewest bytes that a change takes in a shadow.
 const CHANGE_BYTES: u64 = 52;
+/// The changes that tell the shape of a backlog.
+const SAMPLE: i64 = 4000;
+
+/// What the first changes of a backlog look like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Backlog {
+    Small,
+    /// Its keys have changed at least twice on average.
+    Repetitive,
+    Wide,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marker {
@@ -57,6 +68,18 @@ impl Read {
         let sql = "SELECT coalesce(sum(pg_catalog.pg_relation_size(('shadowmerge.shadow_' || id)::regclass)), 0)::bigint \
                    FROM unnest($1::integer[]) AS id";
         Ok(first(&self.connection.query(sql, &[&captures]).await?)?.get::<_, i64>(0).unsigned_abs() / CHANGE_BYTES)
+    }
+
+    pub(super) async fn sample(&self, capture: CaptureId, key_parts: usize, span: &Span) -> Result<Backlog> {
+        let keys = (1..=key_parts).map(|number| format!("key_{number}")).collect::<Vec<_>>().join(", ");
+        let context = context! { shadow => shadow(capture), ranges => span::ranges(span), keys, limit => SAMPLE };
+        let rows = self.connection.query_once(&template::render("source/sample", context)?).await?;
+        let (changes, keys): (i64, i64) = (first(&rows)?.get(0), first(&rows)?.get(1));
+        Ok(match changes {
+            ..SAMPLE => Backlog::Small,
+            _ if keys * 2 <= changes => Backlog::Repetitive,
+            _ => Backlog::Wide,
+        })
     }
 
     /// How many changes a package of at most `limit` takes from the span, and its last one if more wait behind it.

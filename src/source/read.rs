@@ -23,6 +23,15 @@ pub struct Read {
     watcher: Watcher,
 }
 
+/// How the next statement may get at its rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Any,
+    Index,
+    /// For many distinct keys, which the planner would hash first and then sort too, in three times as long.
+    IndexAndSort,
+}
+
 struct Watcher {
     task: JoinHandle<()>,
     gave_way: Arc<AtomicBool>,
@@ -111,9 +120,10 @@ impl Read {
         error
     }
 
-    /// Lets the planner read a whole table, or keeps it from that.
-    pub(super) async fn allow_scans(&self, allowed: bool) -> Result<()> {
-        self.connection.batch(&format!("SET LOCAL enable_seqscan = {allowed}")).await
+    /// Tells the planner what it cannot know from the statistics.
+    pub(super) async fn steer(&self, access: Access) -> Result<()> {
+        let (scans, hashes) = (access == Access::Any, access != Access::IndexAndSort);
+        self.connection.batch(&format!("SET LOCAL enable_seqscan = {scans}; SET LOCAL enable_hashagg = {hashes}")).await
     }
 
     pub async fn end(self) -> Result<()> {

@@ -5,6 +5,8 @@ use tokio_postgres::types::Type;
 
 use super::capture::shadow;
 use super::key::KeyPart;
+use super::probe::Backlog;
+use super::read::Access;
 use super::{Key, Read, Reading, Source, span};
 use crate::model::{Condition, Error, Flag, KeySet, KeyText, Kind, Result, Row, Selection};
 use crate::pg::{self, CopyOut};
@@ -13,7 +15,7 @@ use crate::template;
 /// No stored value grows by more than this when it is decompressed and written as text.
 const MAX_EXPANSION: u64 = 1024;
 
-/// What the first field of a row from the source says.
+/// What the first field of a row from the source says. NULL is an upsert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     Flagged(Flag),
@@ -37,13 +39,20 @@ impl Mark {
 impl Read {
     /// Starts to read the selection. The rows must be read to their end before the next call.
     pub async fn rows(&self, reading: &Reading, selection: &Selection) -> Result<CopyOut<'_>> {
-        let by_index = match selection {
-            Selection::Keys(keys) => keys.partitions.is_empty(),
-            Selection::Range { .. } => true,
-            Selection::Rows { .. } => false,
+        let backlog = match (selection, reading.capture.zip(reading.key.as_ref())) {
+            (Selection::Keys(KeySet { changes: Some(span), by_key: true, .. }), Some((capture, key))) => {
+                tokio::try_join!(biased; self.steer(Access::Index), self.sample(capture, key.parts.len(), span))?.1
+            }
+            _ => Backlog::Small,
         };
-        let sql = statement(reading, selection, self.max_value_size)?;
-        Ok(tokio::try_join!(biased; self.allow_scans(!by_index), self.connection.copy_out(&sql))?.1)
+        let access = match selection {
+            Selection::Rows { .. } => Access::Any,
+            Selection::Keys(keys) if !keys.partitions.is_empty() => Access::Any,
+            Selection::Keys(_) if backlog == Backlog::Wide => Access::IndexAndSort,
+            Selection::Keys(_) | Selection::Range { .. } => Access::Index,
+        };
+        let sql = statement(reading, selection, backlog, self.max_value_size)?;
+        Ok(tokio::try_join!(biased; self.steer(access), self.connection.copy_out(&sql))?.1)
     }
 }
 
@@ -59,7 +68,7 @@ impl Source {
     }
 }
 
-fn statement(reading: &Reading, selection: &Selection, max_value_size: u64) -> Result<String> {
+fn statement(reading: &Reading, selection: &Selection, backlog: Backlog, max_value_size: u64) -> Result<String> {
     let rows = row_context(reading, max_value_size);
     let key = || reading.key.as_ref().ok_or_else(|| Error::internal("a table without a key was read by key"));
     let conditions = |condition: &Condition, deletions: bool| {
@@ -69,7 +78,7 @@ fn statement(reading: &Reading, selection: &Selection, max_value_size: u64) -> R
     };
     match selection {
         Selection::Keys(keys) => {
-            template::render("source/keys_slice", context! { ..keys_context(reading, key()?, keys), ..rows })
+            template::render("source/keys_slice", context! { ..keys_context(reading, key()?, keys, backlog), ..rows })
         }
         Selection::Rows { condition, deletions } => {
             let conditions = conditions(condition, *deletions)?;
@@ -85,7 +94,7 @@ fn statement(reading: &Reading, selection: &Selection, max_value_size: u64) -> R
     }
 }
 
-/// The table, each column as it travels, and the mark of a row that exists.
+/// The table, each column as it travels, and the mark of a row that exists. The usual mark is NULL, which costs least.
 fn row_context(reading: &Reading, max_value_size: u64) -> Context {
     let mut marks: Vec<String> =
         reading.deleted_sql().iter().map(|deleted| format!("WHEN {deleted} THEN 'D'")).collect();
@@ -110,11 +119,11 @@ fn row_context(reading: &Reading, max_value_size: u64) -> Context {
         );
         marks.extend(oversized.map(|test| format!("WHEN {test} THEN 'L{position}'")));
     }
-    let mark = if marks.is_empty() { "' '::text".into() } else { format!("CASE {} ELSE ' ' END", marks.join(" ")) };
+    let mark = if marks.is_empty() { "NULL::text".into() } else { format!("CASE {} END", marks.join(" ")) };
     context! { mark, values, table => reading.table.sql(), alias => reading.table.alias(), filter => reading.filter_sql() }
 }
 
-fn keys_context(reading: &Reading, key: &Key, keys: &KeySet) -> Context {
+fn keys_context(reading: &Reading, key: &Key, keys: &KeySet, backlog: Backlog) -> Context {
     let table = &reading.table;
     let mut outputs: Vec<String> = (1..=reading.columns.len()).map(|number| format!("sm_row.c{number}")).collect();
     let (mut parts, mut respelled) = (Vec::new(), Vec::new());
@@ -142,16 +151,17 @@ fn keys_context(reading: &Reading, key: &Key, keys: &KeySet) -> Context {
     let listed = (0..key.parts.len()).map(|part| text_array(keys.listed.iter().map(|key| key.get(part)?.as_deref())));
     let needs_list = !keys.listed.is_empty() || keys.changes.is_none();
     context! {
-        outputs,
-        key => parts,
-        respelled => respelled.join(" OR "),
-        by_key => keys.by_key,
-        keep_truncated => reading.keep_truncated,
-        shadow => reading.capture.map(shadow),
-        ranges => keys.changes.as_ref().map(span::ranges).unwrap_or_default(),
-        partitions => partitions.map(|relation| pg::quote_table(&relation.name)).collect::<Vec<_>>(),
-        listed => listed.filter(|_| needs_list).collect::<Vec<_>>(),
-    }
+           outputs,
+           key => parts,
+           respelled => respelled.join(" OR "),
+
+           by_key => backlog != Backlog::Small,
+    keep_truncated => reading.keep_truncated,
+           shadow => reading.capture.map(shadow),
+           ranges => keys.changes.as_ref().map(span::ranges).unwrap_or_default(),
+           partitions => partitions.map(|relation| pg::quote_table(&relation.name)).collect::<Vec<_>>(),
+           listed => listed.filter(|_| needs_list).collect::<Vec<_>>(),
+       }
 }
 
 /// `COPY` takes no parameters, so a list travels as one quoted array.

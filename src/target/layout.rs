@@ -35,6 +35,8 @@ pub struct Existing {
     pub columns: Vec<ExistingColumn>,
     /// The columns of the primary key, first, and of each unique index without a condition.
     pub unique_keys: Vec<Vec<String>>,
+    /// We created it with [`super::Ddl::Create`] for a key that is not unique yet, and no `Rekey` has followed.
+    pub awaits_key: bool,
     /// The tables that its enforced foreign keys point to, spelled as [`super::Dialect::table_name`] would.
     pub parents: Vec<TableName>,
 }

@@ -62,6 +62,11 @@ pub trait Dialect: Send + Sync {
         usize::MAX
     }
 
+    /// Whether rows and then their key take less time than rows into a table that has its key.
+    fn loads_faster_without_key(&self) -> bool {
+        false
+    }
+
     /// Whether statements cost money, so that an idle pipeline must send none.
     fn bills(&self) -> bool {
         false

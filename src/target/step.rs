@@ -10,6 +10,8 @@ use crate::model::{Flag, TableName};
 #[derive(Clone, Debug)]
 pub enum Ddl {
     /// Creates the table, and its schema, unless they exist. It gets the key and no other constraint.
+    ///
+    /// Where [`super::Dialect::loads_faster_without_key`], a key that is not `key_is_unique` is left to a `Rekey`.
     Create(Arc<Layout>),
     /// Adds a nullable column.
     AddColumn {

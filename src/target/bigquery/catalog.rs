@@ -116,7 +116,7 @@ pub async fn describe(api: &mut Api, name: &TableName) -> Result<Option<Existing
     Ok(Some(Existing {
         columns: table.schema.fields.iter().map(Field::existing).collect(),
         unique_keys: Some(table.primary_key()).filter(|key| !key.is_empty()).into_iter().collect(),
-        parents: Vec::new(),
+        ..Existing::default()
     }))
 }
 

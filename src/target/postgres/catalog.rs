@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use minijinja::context;
+
+use super::ddl::KEY_FOLLOWS;
 use super::types::column_type;
 use crate::model::{Error, Result, TableName};
 use crate::pg::{Connection, quote_table};
@@ -10,7 +13,8 @@ use crate::target::{Existing, ExistingColumn, Layout};
 use crate::template;
 
 pub async fn describe(connection: &Connection, table: &TableName) -> Result<Option<Existing>> {
-    let rows = connection.query(&template::render("postgres/describe", ())?, &[&quote_table(table)]).await?;
+    let sql = template::render("postgres/describe", context! { key_follows => KEY_FOLLOWS })?;
+    let rows = connection.query(&sql, &[&quote_table(table)]).await?;
     let Some(first) = rows.first() else { return Ok(None) };
     if !first.get::<_, bool>("is_table") {
         return Err(Error::rejected(format!("{table} exists in the target, and is not a table"))
@@ -33,6 +37,7 @@ pub async fn describe(connection: &Connection, table: &TableName) -> Result<Opti
     Ok(Some(Existing {
         columns: rows.iter().filter_map(column).collect(),
         unique_keys: serde_json::from_str(first.get("unique_keys")).map_err(unreadable)?,
+        awaits_key: first.get("awaits_key"),
         parents: parents.into_iter().flat_map(spellings).collect(),
     }))
 }

@@ -10,6 +10,10 @@ use crate::template;
 const PREAMBLE: &str =
     "BEGIN; SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock(hashtext('shadowmerge ddl'))";
 
+/// Stands in for the primary key during a first load. It tells whoever comes next that the key is owed, and it proves
+/// the columns NOT NULL, which spares the key a scan.
+pub const KEY_FOLLOWS: &str = "sm_key_follows";
+
 /// What the catalog says of the objects that a change touches.
 #[derive(Default)]
 pub struct Found {
@@ -85,7 +89,8 @@ pub fn statements(change: &Ddl, found: &Found) -> Vec<String> {
     match change {
         Ddl::Create(table) => {
             let columns = table.columns.iter().map(|column| format!("{} {}", quote_ident(&column.name), column.ty.sql));
-            let parts = columns.chain(primary_key(table)).collect::<Vec<_>>().join(",\n  ");
+            let key = if table.key_is_unique { primary_key(table) } else { stand_in(table) };
+            let parts = columns.chain(key).collect::<Vec<_>>().join(",\n  ");
             let create = format!("CREATE TABLE IF NOT EXISTS {} (\n  {parts}\n)", quote_table(&table.name));
             schema(&table.name).into_iter().chain([create]).collect()
         }
@@ -107,6 +112,7 @@ pub fn statements(change: &Ddl, found: &Found) -> Vec<String> {
                 actions.extend(columns.iter().map(|name| format!("ALTER COLUMN {} DROP NOT NULL", quote_ident(name))));
             }
             actions.extend(primary_key(table).map(|key| format!("ADD {key}")));
+            actions.push(format!("DROP CONSTRAINT IF EXISTS {KEY_FOLLOWS}"));
             actions.into_iter().map(|action| alter(&table.name, action)).collect()
         }
         Ddl::RenameTable { from, to } => {
@@ -127,4 +133,10 @@ pub fn statements(change: &Ddl, found: &Found) -> Vec<String> {
 fn primary_key(table: &Layout) -> Option<String> {
     let names: Vec<String> = table.key.iter().map(|&index| quote_ident(&table.columns[index].name)).collect();
     (!names.is_empty()).then(|| format!("PRIMARY KEY ({})", names.join(", ")))
+}
+
+fn stand_in(table: &Layout) -> Option<String> {
+    let filled = |&index: &usize| format!("{} IS NOT NULL", quote_ident(&table.columns[index].name));
+    let tests: Vec<String> = table.key.iter().map(filled).collect();
+    (!tests.is_empty()).then(|| format!("CONSTRAINT {KEY_FOLLOWS} CHECK ({})", tests.join(" AND ")))
 }

@@ -60,6 +60,10 @@ impl Dialect for PostgresDialect {
         }
     }
 
+    fn loads_faster_without_key(&self) -> bool {
+        true
+    }
+
     fn script(&self, ddl: &[Ddl], stages: &[Stage], commit: &Commit) -> Result<String> {
         let mut statements: Vec<String> =
             ddl.iter().flat_map(|change| ddl::statements(change, &ddl::Found::default())).collect();

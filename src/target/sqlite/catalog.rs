@@ -92,6 +92,7 @@ pub fn describe(connection: &Connection, table: &TableName) -> Outcome<Option<Ex
     Ok(Some(Existing {
         columns: declared.into_iter().map(column).collect(),
         unique_keys: Some(primary).filter(|key| !key.is_empty()).into_iter().chain(others).collect(),
+        awaits_key: false,
         parents: parents.collect::<Result<_, _>>()?,
     }))
 }

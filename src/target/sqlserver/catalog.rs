@@ -53,7 +53,8 @@ impl Found {
 
     pub fn into_existing(self) -> Option<Existing> {
         let unique_keys = self.keys.into_iter().map(|key| key.columns).collect();
-        (!self.columns.is_empty()).then_some(Existing { columns: self.columns, unique_keys, parents: self.parents })
+        let Self { columns, parents, .. } = self;
+        (!columns.is_empty()).then_some(Existing { columns, unique_keys, awaits_key: false, parents })
     }
 }
 
