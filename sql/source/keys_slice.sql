@@ -25,7 +25,7 @@ SELECT
        WHEN sm_row.mark IS NULL AND sm_keys.inserted THEN 'N' ELSE sm_row.mark END,
   {{ outputs | join(", ") }}
 FROM (
-  SELECT {{ keys() }}, bool_and(type = 'INSERT') AS inserted
+  SELECT {{ keys() }}, {{ "bool_and(type = 'INSERT')" if finds_inserts else "false" }} AS inserted
 {% if keep_truncated %}
     , max(seq) FILTER (WHERE type = 'DELETE') = max(seq) AS deleted
 {% endif %}

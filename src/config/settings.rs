@@ -91,6 +91,7 @@ pub struct TargetSettings {
     /// How many requests the log in the target keeps.
     pub keep_requests: u64,
     /// Keys that only this engine knows, such as Snowflake's `warehouse`. See [`Engine::options`].
+    #[cfg_attr(not(any(feature = "snowflake", feature = "bigquery")), expect(dead_code))]
     pub options: BTreeMap<String, String>,
     pub place: Place,
 }

@@ -73,6 +73,13 @@ impl CopyOut<'_> {
         Ok(None)
     }
 
+    pub async fn each(mut self, mut visit: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
+        while let Some(row) = self.next().await? {
+            visit(row)?;
+        }
+        Ok(())
+    }
+
     /// The row that came last.
     pub fn last(&self) -> Option<Row<'_>> {
         Some(Row::split(&self.message)?.0)

@@ -46,20 +46,11 @@ impl Link {
         &self,
         plan: &Plan,
         selection: &Selection,
-        mut visit: impl FnMut(Row<'_>) -> Result<()>,
+        visit: impl FnMut(Row<'_>) -> Result<()>,
     ) -> Result<()> {
         let read = self.pipeline.source().read(&[&plan.reading]).await?;
-        let copy = async {
-            let mut rows = read.rows(&plan.reading, selection).await?;
-            while let Some(row) = rows.next().await? {
-                visit(row)?;
-            }
-            Ok(())
-        };
-        match copy.await {
-            Ok(()) => read.end().await,
-            Err(error) => Err(read.explain(error).await),
-        }
+        let outcome = async { read.rows(&plan.reading, selection).await?.each(visit).await }.await;
+        read.end_with(outcome).await
     }
 
     /// Hashes the rows that the target should have, and those that it has.

@@ -6,7 +6,7 @@ use super::parking::parse_item;
 use super::plan::Plan;
 use super::spill::{Cursor, Group, RowFile, Spill};
 use super::state::{Phase, TableRecord};
-use crate::model::{self, Flag, Kind, Result, Value};
+use crate::model::{self, Flag, Kind, Result, Row, Value};
 
 /// The most values, and bytes of them, that one statement lists.
 const LISTED_VALUES: usize = 50_000;
@@ -63,19 +63,13 @@ impl Link {
     pub async fn new_values(&mut self, plan: &Plan, record: &TableRecord) -> Result<NewValues> {
         let (mut spill, mut sum) = (Spill::default(), 0u128);
         let read = self.pipeline.source().read(&[&plan.reading]).await?;
-        let copy = async {
-            let mut rows = read.distinct_values(&plan.reading).await?;
-            while let Some(row) = rows.next().await? {
-                let hash = value_hash(row.fields().next().flatten());
-                sum = sum.wrapping_add(hash ^ 1);
-                spill.push(hash, row.body())?;
-            }
-            Ok(())
+        let note = |row: Row<'_>| {
+            let hash = value_hash(row.fields().next().flatten());
+            sum = sum.wrapping_add(hash ^ 1);
+            spill.push(hash, row.body())
         };
-        match copy.await {
-            Ok(()) => read.end().await?,
-            Err(error) => return Err(read.explain(error).await),
-        }
+        let outcome = async { read.distinct_values(&plan.reading).await?.each(note).await }.await;
+        read.end_with(outcome).await?;
 
         let mut new = NewValues { seen: format!("{sum:032x}"), ..NewValues::default() };
         let starts = matches!(record.phase, Phase::Loading { after: None, .. } | Phase::Skipping);

@@ -75,7 +75,7 @@ impl Keeper {
         self.next_round = started + PERIOD - Duration::from_millis(100);
         let unfinished = self.over_limit_since.is_some() || self.vacuums.values().any(|(at, _)| *at <= started);
         if self.seen.as_ref() != Some(&snapshot) || unfinished {
-            match async { self.note_sightings().await.and(self.tend().await) }.await {
+            match self.round(true).await {
                 // Capture was being installed or removed.
                 Err(error)
                     if matches!(error.kind, ErrorKind::Busy | ErrorKind::Rejected) && self.seen.take().is_some() =>
@@ -95,14 +95,15 @@ impl Keeper {
         self.pipeline.status_from(&Scope::default(), Sources::Workers, &mut *self.catalog.lock().await).await
     }
 
-    async fn is_installed(&self) -> Result<bool> {
-        let ground = self.pipeline.ground().await?;
-        Ok(ground.claim.is_some() && !ground.is_transplanted())
-    }
-
     /// Purges once.
     pub(super) async fn tend(&mut self) -> Result<()> {
-        if !self.is_installed().await? {
+        self.round(false).await
+    }
+
+    /// Only the daemon `watches` closely enough to tell since when changes wait.
+    async fn round(&mut self, watches: bool) -> Result<()> {
+        let ground = self.pipeline.ground().await?;
+        if ground.claim.is_none() || ground.is_transplanted() {
             (self.vacuums, self.over_limit_since) = (HashMap::new(), None);
             return Ok(());
         }
@@ -110,6 +111,12 @@ impl Keeper {
         // The snapshot comes first: a table that is not held yet starts at a later one.
         let now = source.snapshot().await?;
         let (readers, captures) = (source.readers().await?, source.captures().await?);
+        let noted = if watches { self.note_sightings(&readers, &captures).await } else { Ok(()) };
+        noted.and(self.purge(now, readers, captures).await)
+    }
+
+    async fn purge(&mut self, now: Snapshot, readers: Vec<Reader>, captures: Vec<Capture>) -> Result<()> {
+        let source = self.pipeline.source().clone();
         let sizes: HashMap<CaptureId, ShadowSize> =
             source.shadow_sizes().await?.into_iter().map(|size| (size.capture, size)).collect();
         let marked = source.marked().await?;
@@ -231,14 +238,11 @@ impl Keeper {
             && (reader.temporary || (configured && !matches!(self.pipeline.known().get(&reader.target), Some(Err(_)))))
     }
 
-    async fn note_sightings(&self) -> Result<()> {
-        if !self.is_installed().await? {
-            return Ok(());
-        }
+    async fn note_sightings(&self, readers: &[Reader], captures: &[Capture]) -> Result<()> {
         let source = self.pipeline.source();
-        let (readers, now) = (source.readers().await?, source.now().await?);
+        let now = source.now().await?;
         let existing: BTreeSet<CaptureId> =
-            source.captures().await?.iter().filter(|c| c.has_shadow()).map(|capture| capture.id).collect();
+            captures.iter().filter(|c| c.has_shadow()).map(|capture| capture.id).collect();
         let looked = now - self.looked.map_or(Duration::ZERO, |at| at.elapsed());
         let read = source.read(&[]).await?;
         for reader in readers.iter().filter(|reader| !reader.temporary) {

@@ -176,11 +176,8 @@ impl Link {
             }
             Ok(())
         };
-        if let Err(error) = filled.await {
-            return Err(read.explain(error).await);
-        }
-        let snapshot = read.snapshot.clone();
-        read.end().await?;
+        let (outcome, snapshot) = (filled.await, read.snapshot.clone());
+        read.end_with(outcome).await?;
 
         let skipped = self.tables.keys().filter(|name| self.mode.mends_only && !whole.contains(name));
         self.move_positions(&mut draft, &unchanged, &changed.iter().chain(&whole).chain(skipped).collect())?;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use minijinja::context;
 
 use super::capture::shadow;
+use super::read::Access;
 use super::{CaptureId, Read, first, span};
 use crate::model::{Error, Page, Result, Snapshot, Span};
 use crate::template;
@@ -20,8 +21,10 @@ const SAMPLE: i64 = 4000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Backlog {
     Small,
-    /// Its keys have changed at least twice on average.
-    Repetitive,
+    /// Its keys have changed at least twice on average. Without `inserts`, it is not worth looking for new keys.
+    Repetitive {
+        inserts: bool,
+    },
     Wide,
 }
 
@@ -70,14 +73,19 @@ impl Read {
         Ok(first(&self.connection.query(sql, &[&captures]).await?)?.get::<_, i64>(0).unsigned_abs() / CHANGE_BYTES)
     }
 
+    async fn first_changes(&self, sql: &str) -> Result<Vec<tokio_postgres::Row>> {
+        Ok(tokio::try_join!(biased; self.steer(Access::IndexInOrder), self.connection.query_once(sql))?.1)
+    }
+
     pub(super) async fn sample(&self, capture: CaptureId, key_parts: usize, span: &Span) -> Result<Backlog> {
         let keys = (1..=key_parts).map(|number| format!("key_{number}")).collect::<Vec<_>>().join(", ");
         let context = context! { shadow => shadow(capture), ranges => span::ranges(span), keys, limit => SAMPLE };
-        let rows = self.connection.query_once(&template::render("source/sample", context)?).await?;
-        let (changes, keys): (i64, i64) = (first(&rows)?.get(0), first(&rows)?.get(1));
+        let rows = self.first_changes(&template::render("source/sample", context)?).await?;
+        let row = first(&rows)?;
+        let (changes, keys): (i64, i64) = (row.get(0), row.get(1));
         Ok(match changes {
             ..SAMPLE => Backlog::Small,
-            _ if keys * 2 <= changes => Backlog::Repetitive,
+            _ if keys * 2 <= changes => Backlog::Repetitive { inserts: row.get(2) },
             _ => Backlog::Wide,
         })
     }
@@ -85,7 +93,7 @@ impl Read {
     /// How many changes a package of at most `limit` takes from the span, and its last one if more wait behind it.
     pub async fn page(&self, capture: CaptureId, span: &Span, limit: u64) -> Result<(u64, Option<Page>)> {
         let context = context! { shadow => shadow(capture), ranges => span::ranges(span), limit };
-        let rows = self.connection.query_once(&template::render("source/page", context)?).await?;
+        let rows = self.first_changes(&template::render("source/page", context)?).await?;
         let row = first(&rows)?;
         let Some(txid) = row.get::<_, Option<&str>>(1) else { return Ok((row.get::<_, i64>(0).unsigned_abs(), None)) };
         let txid = txid.parse().map_err(|_| Error::internal("the source sent a malformed transaction id"))?;

@@ -28,6 +28,8 @@ pub struct Read {
 pub(super) enum Access {
     Any,
     Index,
+    /// For the first few of many changes, which the planner would all read and sort.
+    IndexInOrder,
     /// For many distinct keys, which the planner would hash first and then sort too, in three times as long.
     IndexAndSort,
 }
@@ -109,7 +111,7 @@ async fn blame(connection: &Connection, readings: &[&Reading], error: Error) -> 
 
 impl Read {
     /// Tells the loss of this read's session apart from an outage, when we ended it ourselves.
-    pub async fn explain(&self, error: Error) -> Error {
+    async fn explain(&self, error: Error) -> Error {
         if error.kind == ErrorKind::Unavailable {
             // The session may end before the watcher hears that it has ended it.
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -122,8 +124,21 @@ impl Read {
 
     /// Tells the planner what it cannot know from the statistics.
     pub(super) async fn steer(&self, access: Access) -> Result<()> {
-        let (scans, hashes) = (access == Access::Any, access != Access::IndexAndSort);
-        self.connection.batch(&format!("SET LOCAL enable_seqscan = {scans}; SET LOCAL enable_hashagg = {hashes}")).await
+        let (scans, bitmaps, hashes) =
+            (access == Access::Any, access != Access::IndexInOrder, access != Access::IndexAndSort);
+        let sql = format!(
+            "SET LOCAL enable_seqscan = {scans}; SET LOCAL enable_bitmapscan = {bitmaps}; \
+             SET LOCAL enable_hashagg = {hashes}"
+        );
+        self.connection.batch(&sql).await
+    }
+
+    /// Ends the read after the work that it was opened for.
+    pub async fn end_with(self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Ok(()) => self.end().await,
+            Err(error) => Err(self.explain(error).await),
+        }
     }
 
     pub async fn end(self) -> Result<()> {

@@ -41,7 +41,7 @@ impl Read {
     pub async fn rows(&self, reading: &Reading, selection: &Selection) -> Result<CopyOut<'_>> {
         let backlog = match (selection, reading.capture.zip(reading.key.as_ref())) {
             (Selection::Keys(KeySet { changes: Some(span), by_key: true, .. }), Some((capture, key))) => {
-                tokio::try_join!(biased; self.steer(Access::Index), self.sample(capture, key.parts.len(), span))?.1
+                self.sample(capture, key.parts.len(), span).await?
             }
             _ => Backlog::Small,
         };
@@ -151,17 +151,18 @@ fn keys_context(reading: &Reading, key: &Key, keys: &KeySet, backlog: Backlog) -
     let listed = (0..key.parts.len()).map(|part| text_array(keys.listed.iter().map(|key| key.get(part)?.as_deref())));
     let needs_list = !keys.listed.is_empty() || keys.changes.is_none();
     context! {
-           outputs,
-           key => parts,
-           respelled => respelled.join(" OR "),
+              outputs,
+              key => parts,
+              respelled => respelled.join(" OR "),
 
-           by_key => backlog != Backlog::Small,
+              by_key => backlog != Backlog::Small,
+       finds_inserts => backlog != Backlog::Repetitive { inserts: false },
     keep_truncated => reading.keep_truncated,
-           shadow => reading.capture.map(shadow),
-           ranges => keys.changes.as_ref().map(span::ranges).unwrap_or_default(),
-           partitions => partitions.map(|relation| pg::quote_table(&relation.name)).collect::<Vec<_>>(),
-           listed => listed.filter(|_| needs_list).collect::<Vec<_>>(),
-       }
+              shadow => reading.capture.map(shadow),
+              ranges => keys.changes.as_ref().map(span::ranges).unwrap_or_default(),
+              partitions => partitions.map(|relation| pg::quote_table(&relation.name)).collect::<Vec<_>>(),
+              listed => listed.filter(|_| needs_list).collect::<Vec<_>>(),
+          }
 }
 
 /// `COPY` takes no parameters, so a list travels as one quoted array.

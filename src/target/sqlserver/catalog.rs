@@ -1,7 +1,5 @@
 //! What the server says of a table and of our privileges.
 
-use std::collections::BTreeSet;
-
 use minijinja::context;
 use tiberius::Row;
 
@@ -92,11 +90,10 @@ pub async fn describe(lease: &mut Lease, table: &TableName) -> Result<Found> {
     Ok(found)
 }
 
-/// The names under which the config may know a table: in the source's lower case too, and without the default schema.
-fn spellings(schema: &str, name: &str, default_schema: &str) -> BTreeSet<TableName> {
-    let cases = |part: &str| [part.to_owned(), part.to_lowercase()];
-    let schemas = cases(schema).into_iter().chain(same_name(schema, default_schema).then(String::new));
-    schemas.flat_map(|schema| cases(name).map(|name| TableName::new(&schema, name))).collect()
+/// A table in the default schema goes by two names.
+fn spellings(schema: &str, name: &str, default_schema: &str) -> Vec<TableName> {
+    let schemas = [schema].into_iter().chain(same_name(schema, default_schema).then_some(""));
+    schemas.map(|schema| TableName::new(schema, name)).collect()
 }
 
 fn column(row: &Row, keys: &[UniqueKey]) -> ExistingColumn {

@@ -1,5 +1,6 @@
 //! What the triggers see, and what they cost the application. `PG_BIN` runs these on another version of PostgreSQL.
 
+mod backlogs;
 mod footprint;
 mod types;
 mod writers;

@@ -3,6 +3,7 @@
 mod cluster;
 mod compare;
 mod database;
+#[cfg(any(feature = "snowflake", feature = "bigquery"))]
 mod http_proxy;
 mod outcome;
 mod process;
@@ -16,6 +17,7 @@ mod wait;
 
 pub use cluster::Cluster;
 pub use database::{Database, Row, Session, lines, quote};
+#[cfg(any(feature = "snowflake", feature = "bigquery"))]
 pub use http_proxy::{HttpProxy, Message};
 pub use outcome::Outcome;
 pub use process::{Process, binary};

@@ -1,0 +1,54 @@
+//! Each shape of backlog is read in its own way.
+
+use super::initialised;
+use crate::support::{Scenario, wait_until};
+
+const ITEMS: &str = "create table item(id int primary key, version int);
+                     insert into item select generate_series(1, 100), 0";
+const HOT_UPDATES: &str = "do $$ begin for n in 1..300 loop update item set version = n; end loop; end $$";
+
+#[test]
+fn hot_rows_move_once_with_or_without_new_rows_behind_them() {
+    let s = initialised(ITEMS);
+    s.sql(HOT_UPDATES);
+    s.run("load").counts("upserted=100 deleted=0");
+    s.assert_same("item");
+    s.sql(&format!("{HOT_UPDATES}; insert into item select generate_series(101, 3100); delete from item where id = 1"));
+    s.run("load").counts("upserted=3099 deleted=1");
+    s.assert_same("item");
+}
+
+#[test]
+fn few_changes_keep_their_order_in_a_shadow_that_has_held_many() {
+    let s = initialised(ITEMS);
+    // It keeps the shadow from being truncated.
+    let mut old = s.source.session();
+    old.sql("begin isolation level repeatable read; select from shadowmerge.shadow_1 limit 1");
+    s.sql(HOT_UPDATES);
+    s.run("load");
+    s.sql("insert into item values (300); insert into item values (200); insert into item values (400)");
+    s.run("load");
+    assert_eq!(s.target.database.lines("select id from item where id > 100 order by ctid"), ["300", "200", "400"]);
+}
+
+/// The entries that the shadow's index gives while so many changes go in packages of 2,000.
+fn index_entries_read(changes: u32) -> f64 {
+    let s = Scenario::postgres();
+    s.sql(ITEMS);
+    s.configure("max_package_rows = 2000");
+    s.run("init");
+    s.sql("alter table shadowmerge.shadow_1 set (autovacuum_enabled = off)");
+    s.sql(&format!("insert into item select generate_series(101, 100 + {changes})"));
+    s.run("load");
+    s.assert_same("item");
+    let sessions = "select count(*) from pg_stat_activity
+                    where datname = current_database() and application_name = 'shadowmerge'";
+    wait_until("our sessions have reported and ended", || s.source.value(sessions) == "0");
+    s.source.value("select idx_tup_read from pg_stat_user_indexes where relname = 'shadow_1'").parse().unwrap()
+}
+
+#[test]
+fn package_reads_its_own_changes_and_not_all_that_wait() {
+    let per_change = index_entries_read(60_000) / 60_000.0;
+    assert!((1.0..8.0).contains(&per_change), "each change was read {per_change} times");
+}
