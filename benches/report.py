@@ -63,14 +63,14 @@ def chart(panels: Mapping[str, Mapping[str, float]]) -> str:
         parts.append(f'<text x="16" y="{y - 8}" font-weight="bold">{escape(title)}</text>')
         for name, value in seconds.items():
             width = 420 * value / max(seconds.values())
-            colour = "#1f6feb" if name == "shadowmerge" else "#9aa4af"
-            parts.append(f'<text x="160" y="{y + 14}" text-anchor="end">{escape(name)}</text>')
-            parts.append(f'<rect x="168" y="{y}" width="{width:.1f}" height="18" fill="{colour}"/>')
-            parts.append(f'<text x="{174 + width:.1f}" y="{y + 14}">{value:.2f} s</text>')
+            colour = "#1f6feb" if name.startswith("shadowmerge") else "#9aa4af"
+            parts.append(f'<text x="190" y="{y + 14}" text-anchor="end">{escape(name)}</text>')
+            parts.append(f'<rect x="198" y="{y}" width="{width:.1f}" height="18" fill="{colour}"/>')
+            parts.append(f'<text x="{204 + width:.1f}" y="{y + 14}">{value:.2f} s</text>')
             y += 24
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{y + 12}" font-family="sans-serif" font-size="13">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="690" height="{y + 12}" font-family="sans-serif" font-size="13">',
             '<rect width="100%" height="100%" fill="white"/>',
             *parts,
             "</svg>\n",

@@ -2,9 +2,10 @@
 
 import re
 import shlex
+import statistics
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import contenders
@@ -42,11 +43,15 @@ def drain_seconds(lab: Lab, contender: Contender, write: Callable[[Database], No
         return timed(run)
 
 
+def speed(measure: str, ours: list[float], theirs: list[float], goal: float) -> Figure:
+    ratio = statistics.median(theirs) / statistics.median(ours)
+    return Figure(measure, ratio, "×", f"{spread(ours)} against {spread(theirs)}", at_least=goal)
+
+
 def race(title: str, samples: dict[str, list[float]], goals: dict[str, float]) -> Iterator[Figure]:
-    seconds = PANELS[title] = medians(samples)
+    PANELS[title] = medians(samples)
     for peer, goal in goals.items():
-        basis = f"{spread(samples[US])} against {spread(samples[peer])}"
-        yield Figure(f"{title}: speed against {peer}", seconds[peer] / seconds[US], "×", basis, at_least=goal)
+        yield speed(f"{title}: speed against {peer}", samples[US], samples[peer], goal)
 
 
 def drains(
@@ -98,16 +103,18 @@ def capture(lab: Lab, rounds: int) -> Iterator[Figure]:
 def single(lab: Lab, rounds: int) -> Iterator[Figure]:
     script = f"\\set id random(1, {work.ROWS})\nUPDATE orders SET amount = amount + 1 WHERE id = :id\n"
 
-    def rate(by: str) -> float:
-        with captured(lab, by) as source:
-            # A wait for the disk would hide the trigger.
-            dsn = f"{source.dsn} options=-csynchronous_commit=off"
-            output = lab.run(
-                "pgbench", "-n", "-M", "prepared", "-c", "2", "-T", "3", "-f", lab.write("update.sql", script), dsn
-            )
-            return float(re.findall(r"tps = ([\d.]+)", output)[0])
+    def rate(source: Database) -> float:
+        # A wait for the disk would hide the trigger.
+        dsn = f"{source.dsn} options=-csynchronous_commit=off"
+        output = lab.run(
+            "pgbench", "-n", "-M", "prepared", "-c", "2", "-T", "1", "-f", lab.write("update.sql", script), dsn
+        )
+        return float(re.findall(r"tps = ([\d.]+)", output)[0])
 
-    ours, pgq, bare = medians(interleave(rounds, {by: partial(rate, by) for by in (US, "PgQ", "no trigger")})).values()
+    # The difference is small, so it takes many short turns to tell it from the machine's own swings.
+    with ExitStack() as stack:
+        runs = {by: partial(rate, stack.enter_context(captured(lab, by))) for by in (US, "PgQ", "no trigger")}
+        ours, pgq, bare = medians(interleave(rounds * 8, runs)).values()
     yield Figure(
         "Single-row updates: rate against PgQ", ours / pgq, "×", f"{ours:,.0f}/s against {pgq:,.0f}/s", at_least=1
     )
@@ -117,22 +124,29 @@ def single(lab: Lab, rounds: int) -> Iterator[Figure]:
 
 
 def first_load(lab: Lab, rounds: int) -> Iterator[Figure]:
+    """The peer fills an indexed table. We make our own, as `init` does by default, and also fill the peer's."""
+    given, peer = f"{US}, table given", "piped COPY"
     with work.orders(lab, lab.servers.source, LARGE) as source:
 
-        def seconds(ours: bool) -> float:
+        def seconds(by: str) -> float:
             with work.orders(lab, lab.servers.target, 0) as target:
+                if by == US:
+                    target.sql("DROP TABLE orders")
                 command = contenders.our_command(lab, Pair(source, target))
                 read = shlex.join(["psql", "-X", source.dsn, "-c", "COPY orders TO STDOUT (FORMAT binary)"])
                 write = shlex.join(["psql", "-X", target.dsn, "-c", "COPY orders FROM STDIN (FORMAT binary)"])
+                load = ["sh", "-c", f"{read} | {write}"] if by == peer else [*command, "init"]
                 lab.settle()
-                taken = timed(lambda: lab.run(*command, "init") if ours else lab.run("sh", "-c", f"{read} | {write}"))
+                taken = timed(lambda: lab.run(*load))
                 work.check_equal(Pair(source, target))
-                if ours:
+                if by != peer:
                     lab.run(*command, "uninstall", "--yes")
                 return taken
 
-        samples = interleave(rounds, {US: partial(seconds, True), "piped COPY": partial(seconds, False)})
-    return race(f"First load of {LARGE:,} rows", samples, {"piped COPY": 1})
+        samples = interleave(rounds, {by: partial(seconds, by) for by in (US, given, peer)})
+    title = f"First load of {LARGE:,} rows"
+    yield from race(title, samples, {peer: 1})
+    yield speed(f"{title} into a given table: speed against {peer}", samples[given], samples[peer], 1)
 
 
 def growth(lab: Lab, rounds: int) -> Iterator[Figure]:

@@ -39,7 +39,9 @@ def equal_pair(lab: Lab, rows: int = ROWS) -> Iterator[Pair]:
 
 
 def check_equal(pair: Pair) -> None:
-    digest = "SELECT count(*) || ' rows, hash ' || sum(hash_record_extended(orders, 0)) FROM orders"
+    digest = """SELECT concat_ws(', ', count(*) || ' rows', 'hash ' || sum(hash_record_extended(orders, 0)), (
+        SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = 'orders'::regclass AND contype = 'p'
+    )) FROM orders"""
     source, target = pair.source.sql(digest), pair.target.sql(digest)
     if source != target:
         raise Failure(f"the source has {source}, but the target {target}")

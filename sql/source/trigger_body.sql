@@ -18,9 +18,9 @@ BEGIN
 {% else %}
       -- Most updates are of one row that keeps its key.
       {{ insert() }}
-      SELECT 'UPDATE', {{ each("new") }} FROM (SELECT {{ each("column") }} FROM new_rows AS n LIMIT 1) AS n
-      WHERE ({{ each("new") }}) = ALL (
-        SELECT {{ each("old") }} FROM old_rows AS o UNION ALL SELECT {{ each("new") }} FROM new_rows AS n);
+      SELECT 'UPDATE', {{ each("new") }} FROM new_rows AS n
+      WHERE CASE WHEN EXISTS (SELECT FROM old_rows OFFSET 1) THEN false
+                 ELSE ({{ each("new") }}) = (SELECT {{ each("old") }} FROM old_rows AS o) END;
       IF NOT FOUND THEN
         -- An old key that no new row has was updated away. A full join is never a nested loop, so the plan that is
         -- cached for two rows also serves a million.

@@ -78,9 +78,8 @@ impl Link {
         if !self.target.by_request && capacity > limit {
             for (count, job, span) in jobs.iter_mut().filter(|(_, job, _)| job.care == Care::Usual) {
                 if let (Some(capture), Some((span, _))) = (job.plan.reading.capture, span) {
-                    let through;
-                    (*count, through) = read.page(capture, span, limit).await?;
-                    *count += u64::from(through.is_some());
+                    (*count, span.through) = read.page(capture, span, limit).await?;
+                    *count += u64::from(span.through.is_some());
                 }
             }
             // Small backlogs go whole, and the large ones share the rest.
@@ -88,7 +87,9 @@ impl Link {
             let (mut left, mut sharers) = (limit, jobs.len() as u64);
             for (count, job, span) in &mut jobs {
                 let share = (left / sharers).max(1);
-                if let (Some(capture), Some((span, _)), true) = (job.plan.reading.capture, span, *count > share) {
+                let shrinks = *count > share && share < limit;
+                if let (Some(capture), Some((span, _)), true) = (job.plan.reading.capture, span, shrinks) {
+                    span.through = None;
                     span.through = read.page(capture, span, share).await?.1;
                 }
                 (left, sharers) = (left.saturating_sub(share.min(*count)), sharers - 1);

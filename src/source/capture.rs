@@ -100,7 +100,6 @@ impl CaptureSpec<'_> {
             .map(|(part, column)| {
                 context! {
                     name => pg::quote_literal(&column.name),
-                    column => format!("{new}.{}", pg::quote_ident(&column.name)),
                     type_oid => column.type_oid,
                     shadow_type => part.shadow_type(column),
                     old => part.kept(column, old),

@@ -31,24 +31,21 @@ fn few_changes_keep_their_order_in_a_shadow_that_has_held_many() {
     assert_eq!(s.target.database.lines("select id from item where id > 100 order by ctid"), ["300", "200", "400"]);
 }
 
-/// The entries that the shadow's index gives while so many changes go in packages of 2,000.
-fn index_entries_read(changes: u32) -> f64 {
+#[test]
+fn package_reads_its_own_changes_and_not_all_that_wait() {
     let s = Scenario::postgres();
     s.sql(ITEMS);
     s.configure("max_package_rows = 2000");
     s.run("init");
+    // The planner then prefers to read and sort them all, as it does by itself for millions.
+    s.sql(&format!("alter database {} set random_page_cost = 1000", s.source.name));
     s.sql("alter table shadowmerge.shadow_1 set (autovacuum_enabled = off)");
-    s.sql(&format!("insert into item select generate_series(101, 100 + {changes})"));
+    s.sql("insert into item select generate_series(101, 60100)");
     s.run("load");
     s.assert_same("item");
     let sessions = "select count(*) from pg_stat_activity
                     where datname = current_database() and application_name = 'shadowmerge'";
     wait_until("our sessions have reported and ended", || s.source.value(sessions) == "0");
-    s.source.value("select idx_tup_read from pg_stat_user_indexes where relname = 'shadow_1'").parse().unwrap()
-}
-
-#[test]
-fn package_reads_its_own_changes_and_not_all_that_wait() {
-    let per_change = index_entries_read(60_000) / 60_000.0;
-    assert!((1.0..8.0).contains(&per_change), "each change was read {per_change} times");
+    let read = s.source.value("select idx_tup_read / 60000 from pg_stat_user_indexes where relname = 'shadow_1'");
+    assert!((1..8).contains(&read.parse::<u32>().unwrap()), "each change was read {read} times");
 }

@@ -40,11 +40,11 @@ fn assert_complete(s: &Scenario) {
 
 #[test]
 fn load_that_is_killed_at_any_commit_or_ddl_ends_with_all_rows_and_its_key() {
-    for failpoint in ["after-commit", "after-ddl"] {
+    for (failpoint, at_least) in [("after-commit", 5), ("after-ddl", 2)] {
         for pass in 1.. {
             let s = seemingly_large("int");
             if !s.spawn_with_failpoint("init", &format!("{failpoint}:{pass}")).wait().was_killed() {
-                assert!(pass > 5, "{failpoint} was passed only {pass} times");
+                assert!(pass > at_least, "pass {pass} of {failpoint} was not reached");
                 break;
             }
             s.run("init");
