@@ -6,6 +6,8 @@ mod bigquery;
 #[cfg(any(feature = "snowflake", feature = "bigquery"))]
 mod http;
 mod layout;
+#[cfg(test)]
+mod orders;
 mod postgres;
 pub mod render;
 #[cfg(feature = "snowflake")]

@@ -215,11 +215,10 @@ impl Upload {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::time::Instant;
 
     use super::*;
-    use crate::model::{Flag, RowBuilder};
-    use crate::target::{Layout, TargetColumn};
+    use crate::model::{Flag, Kind, RowBuilder};
+    use crate::target::{Layout, TargetColumn, orders};
 
     fn stage(declared: &[&str]) -> Stage {
         let columns = declared.iter().map(|ty| TargetColumn::new("c", types::parse(ty).unwrap())).collect();
@@ -252,26 +251,30 @@ mod tests {
         assert_eq!(String::from_utf8(out).unwrap(), expected.join("\n") + "\n");
     }
 
-    #[test]
-    #[ignore = "a measurement, which the benchmark runs"]
-    fn encoding_rate() {
-        const BATCH: usize = 2_000;
-        const BATCHES: usize = 500;
-        let stage = stage(&["INT64", "INT64", "STRING", "NUMERIC", "TIMESTAMP", "STRING"]);
-        let (mut rows, mut out) = (RowBuilder::default(), Vec::new());
-        for id in 100_000..100_000 + BATCH {
-            let (amount, placed) = (format!("{}.25", id % 9000), format!("2025-03-01 10:20:30.{id}+00"));
-            let texts =
-                [id.to_string(), (id % 5000).to_string(), "shipped".into(), amount, placed, format!("{id:064x}")];
-            push(&mut rows, &stage, Flag::Upsert, &texts.each_ref().map(|text| Some(text.as_str())));
-        }
-        let (batch, started) = (rows.take(), Instant::now());
-        for _ in 0..BATCHES {
+    fn orders_stage() -> Stage {
+        stage(&["INT64", "INT64", "STRING", "NUMERIC", "TIMESTAMP", "STRING"])
+    }
+
+    fn kinds() -> Vec<Kind> {
+        orders_stage().table.columns.iter().map(|column| column.ty.kind).collect()
+    }
+
+    fn encode_orders(batches: &[Batch]) {
+        let (stage, mut out) = (orders_stage(), Vec::new());
+        for batch in batches {
             out.clear();
-            encode(&stage, &batch, std::hint::black_box(&mut out)).unwrap();
+            encode(&stage, batch, std::hint::black_box(&mut out)).unwrap();
         }
-        let rate = (BATCH * BATCHES) as f64 / started.elapsed().as_secs_f64();
-        assert_eq!(memchr::memchr_iter(b'\n', &out).count(), BATCH);
-        println!("encoding bigquery {rate:.0} rows/s");
+    }
+
+    #[test]
+    fn encoding_allocates_nothing_for_a_row() {
+        assert_eq!(orders::allocations_per_row(&kinds(), encode_orders), 0);
+    }
+
+    #[test]
+    #[ignore = "a measurement, which scripts/bench runs"]
+    fn encoding_rate() {
+        orders::print_rate("bigquery", &kinds(), encode_orders);
     }
 }

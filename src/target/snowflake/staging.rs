@@ -115,39 +115,36 @@ pub fn clear(sql: &Sql) -> String {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::time::Instant;
 
     use super::*;
-    use crate::model::{Column, Flag, Kind, RowBuilder, TableName};
-    use crate::target::{Layout, TargetColumn};
+    use crate::model::{Batch, Column, Kind, TableName};
+    use crate::target::{Layout, TargetColumn, orders};
+
+    fn columns() -> [TargetColumn; 6] {
+        orders::KINDS.map(|kind| TargetColumn::new("c", super::super::types::map(&Column::new("c", kind), false)))
+    }
+
+    fn kinds() -> [Kind; 6] {
+        columns().map(|column| column.ty.kind)
+    }
+
+    fn encode_orders(batches: &[Batch]) {
+        let name = TableName::new("PUBLIC", "ORDERS");
+        let table = Arc::new(Layout { name, columns: columns().into(), key: vec![0], key_is_unique: true });
+        let mut chunks = Filling::new(&Stage { number: 0, table, owner: String::new(), eager: false }).chunks;
+        let into_request = |chunk: String| drop(std::hint::black_box(serde_json::to_vec(&chunk).unwrap()));
+        batches.iter().flat_map(Batch::rows).filter_map(|row| chunks.push(row).unwrap()).for_each(into_request);
+        chunks.finish().unwrap().into_iter().for_each(into_request);
+    }
 
     #[test]
-    #[ignore = "a measurement, which the benchmark runs"]
-    fn encoding_rate() {
-        const ROWS: u32 = 300_000;
-        let amount = Kind::Decimal { digits: Some((12, 2)) };
-        let kinds = [Kind::Int64, Kind::Int32, Kind::TEXT, amount, Kind::TimestampTz, Kind::TEXT];
-        let columns =
-            kinds.map(|kind| TargetColumn::new("c", super::super::types::map(&Column::new("c", kind), false)));
-        let mut rows = RowBuilder::default();
-        for id in 0..ROWS {
-            rows.start(Flag::Upsert, columns.len());
-            let (amount, placed) = (format!("{}.25", id % 9999), format!("2024-05-06 07:08:09.{id:06}"));
-            let texts =
-                [id.to_string(), (id % 5000).to_string(), "shipped".into(), amount, placed, format!("{id:064}")];
-            assert!(columns.iter().zip(texts).all(|(column, text)| rows.push_text(column.ty.kind, &text)));
-        }
-        let batch = rows.take();
-        let name = TableName::new("PUBLIC", "ORDERS");
-        let table = Arc::new(Layout { name, columns: columns.into(), key: vec![0], key_is_unique: true });
-        let mut chunks = Filling::new(&Stage { number: 0, table, owner: String::new(), eager: false }).chunks;
+    fn encoding_allocates_nothing_for_a_row() {
+        assert_eq!(orders::allocations_per_row(&kinds(), encode_orders), 0);
+    }
 
-        let started = Instant::now();
-        let in_request = |chunk: String| serde_json::to_vec(&chunk).unwrap().len();
-        let mut bytes: usize = batch.rows().filter_map(|row| chunks.push(row).unwrap()).map(in_request).sum();
-        bytes += chunks.finish().unwrap().map_or(0, in_request);
-        println!("encoding snowflake {:.0} rows/s", f64::from(ROWS) / started.elapsed().as_secs_f64());
-        println!("a row takes {} bytes of a request", bytes / ROWS as usize);
-        assert!(bytes > ROWS as usize * 64);
+    #[test]
+    #[ignore = "a measurement, which scripts/bench runs"]
+    fn encoding_rate() {
+        orders::print_rate("snowflake", &kinds(), encode_orders);
     }
 }

@@ -80,30 +80,28 @@ pub fn try_push_stored(out: &mut RowBuilder, kind: Kind, stored: ValueRef<'_>) -
 
 #[cfg(test)]
 mod tests {
-    use std::time::Instant;
-
     use super::*;
-    use crate::model::Flag;
+    use crate::model::Batch;
+    use crate::target::orders;
+
+    const KINDS: [Kind; 6] =
+        [Kind::Int64, Kind::Int64, Kind::TEXT, Kind::Decimal { digits: None }, Kind::TimestampTz, Kind::TEXT];
+
+    fn encode_orders(batches: &[Batch]) {
+        let mut text = String::new();
+        for (field, kind) in batches.iter().flat_map(Batch::rows).flat_map(|row| row.fields().zip(KINDS)) {
+            assert_ne!(std::hint::black_box(encode(kind, false, field, &mut text).unwrap()), ValueRef::Null);
+        }
+    }
+
+    #[test]
+    fn encoding_allocates_nothing_for_a_row() {
+        assert_eq!(orders::allocations_per_row(&KINDS, encode_orders), 0);
+    }
 
     #[test]
     #[ignore = "a measurement, which scripts/bench runs"]
     fn encoding_rate() {
-        const ROWS: usize = 1_000_000;
-        let kinds =
-            [Kind::Int64, Kind::Int64, Kind::TEXT, Kind::Decimal { digits: None }, Kind::TimestampTz, Kind::TEXT];
-        let (mut builder, note) = (RowBuilder::default(), "n".repeat(64));
-        for id in 0..1000 {
-            builder.start(Flag::Upsert, kinds.len());
-            let fields =
-                [&id.to_string(), "4711", "shipped", &format!("{id}.25"), "2024-05-06 07:08:09.123456+00", &note];
-            assert!(kinds.iter().zip(fields).all(|(&kind, text)| builder.push_text(kind, text)));
-        }
-        let (batch, mut text, start) = (builder.take(), String::new(), Instant::now());
-        for row in (0..ROWS / 1000).flat_map(|_| batch.rows()) {
-            for (field, kind) in row.fields().zip(kinds) {
-                assert_ne!(std::hint::black_box(encode(kind, false, field, &mut text).unwrap()), ValueRef::Null);
-            }
-        }
-        println!("encoding sqlite {:.0} rows/s", ROWS as f64 / start.elapsed().as_secs_f64());
+        orders::print_rate("sqlite", &KINDS, encode_orders);
     }
 }
