@@ -32,7 +32,7 @@ MEASURES: dict[str, Callable[[Lab, int], Iterator[report.Figure]]] = {
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"{', '.join(MEASURES)}; all by default")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each contender, 3 by default")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each contender, 5 by default")
     parser.add_argument("--no-trigger-peers", action="store_true", help="leave Londiste and Bucardo out of backlog")
     parser.add_argument("--binary", type=Path, help="measure this binary, and build none")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw backlog, hot and first-load as SVG")

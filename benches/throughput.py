@@ -114,7 +114,7 @@ def single(lab: Lab, rounds: int) -> Iterator[Figure]:
     # The difference is small, so it takes many short turns to tell it from the machine's own swings.
     with ExitStack() as stack:
         runs = {by: partial(rate, stack.enter_context(captured(lab, by))) for by in (US, "PgQ", "no trigger")}
-        ours, pgq, bare = medians(interleave(rounds * 8, runs)).values()
+        ours, pgq, bare = medians(interleave(rounds * 5, runs)).values()
     yield Figure(
         "Single-row updates: rate against PgQ", ours / pgq, "×", f"{ours:,.0f}/s against {pgq:,.0f}/s", at_least=1
     )

@@ -186,6 +186,9 @@ fn after_key(reading: &Reading, key: &Key, stored: &[String], after: &KeyText) -
     }
     let compare =
         |index: usize, symbol| format!("{} {} {}", stored[index], key.parts[index].operator(symbol), bounds[index]);
+    if key.parts.len() == 1 {
+        return compare(0, ">");
+    }
     let later = (0..bounds.len()).rev().fold("false".to_owned(), |rest, index| {
         format!("({} OR ({} AND {rest}))", compare(index, ">"), compare(index, "="))
     });
