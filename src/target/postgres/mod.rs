@@ -3,6 +3,7 @@
 mod attempt;
 mod catalog;
 mod ddl;
+mod dense;
 mod dialect;
 mod encode;
 mod staging;

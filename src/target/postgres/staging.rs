@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
+use super::dense;
 use super::encode::{Tuples, arrays};
 use super::syntax::{Rows, stage_table};
 use super::types::wire_type;
 use crate::model::{Batch, Batches, Result};
 use crate::pg::{Connection, CopyIn, Request, Sent, quote_ident, quote_table};
-use crate::target::{Stage, Step, render};
+use crate::target::{Layout, Stage, Step, render};
 
 /// What one statement applies of an eager stage.
 const CHUNK_BYTES: usize = 200 * 1024;
@@ -91,12 +92,12 @@ impl Staged {
     async fn apply(&mut self, connection: &Connection, rows: &mut Batches, room: usize) -> Result<()> {
         let table = self.stage.table.clone();
         let tuples = Tuples::of(&table);
-        let mut lane = Lane { connection, sent: VecDeque::new(), copy: None };
+        let mut lane = Lane { connection, sent: VecDeque::new(), copy: None, plain: None, steered: false };
         while let Some(batch) = rows.next().await {
             let inserts = table.key.is_empty() || batch.fresh;
             // Rows of an append table keep their order.
             if table.key.is_empty() && !self.held.is_empty() {
-                lane.send(self.chunk()?).await?;
+                self.send_chunk(&mut lane).await?;
             }
             match &tuples {
                 Some(tuples) if inserts && (lane.copy.is_some() || batch.bytes.len() >= FEW_BYTES) => {
@@ -105,24 +106,30 @@ impl Staged {
                 _ => self.hold(batch),
             }
             if self.held_bytes() >= CHUNK_BYTES.min(room) {
-                lane.send(self.chunk()?).await?;
+                self.send_chunk(&mut lane).await?;
             }
         }
-        lane.end_copy().await?;
-        lane.await_all_but(0).await
+        lane.steer(false).await?;
+        lane.finish().await
     }
 
-    /// The statement that applies the held rows, and lets go of them.
-    fn chunk(&mut self) -> Result<Request> {
-        let stage = self.stage.clone();
-        let step = if stage.table.key.is_empty() || self.held.iter().all(|batch| batch.fresh) {
+    /// Sends the statement that applies the held rows, and lets go of them.
+    async fn send_chunk(&mut self, lane: &mut Lane<'_>) -> Result<()> {
+        let (stage, table, mut rows) = (self.stage.clone(), &self.stage.table, Rows::Arrays);
+        let step = if table.key.is_empty() || self.held.iter().all(|batch| batch.fresh) {
             Step::Append { stage }
         } else {
+            if let Some((low, high)) = dense::range(table, &self.held)
+                && lane.is_plain(table).await?
+            {
+                rows = Rows::Within(low, high);
+            }
             Step::Merge { stage, deletes: true, swaps: false }
         };
-        let request = self.request(render::step(&Rows::Arrays, &step)?);
+        let request = self.request(render::step(&rows, &step)?);
         self.held.clear();
-        Ok(request)
+        lane.steer(rows != Rows::Arrays).await?;
+        lane.send(request).await
     }
 }
 
@@ -131,9 +138,31 @@ struct Lane<'a> {
     connection: &'a Connection,
     sent: VecDeque<Sent<'a>>,
     copy: Option<CopyIn<'a>>,
+    /// What [`dense::is_plain`] has said, and whether [`dense::steer`] is in force.
+    plain: Option<bool>,
+    steered: bool,
 }
 
 impl Lane<'_> {
+    async fn is_plain(&mut self, table: &Layout) -> Result<bool> {
+        if self.plain.is_none() {
+            self.finish().await?;
+            self.plain = Some(dense::is_plain(self.connection, table).await?);
+        }
+        Ok(self.plain == Some(true))
+    }
+
+    async fn steer(&mut self, to_ranges: bool) -> Result<()> {
+        if std::mem::replace(&mut self.steered, to_ranges) != to_ranges {
+            self.send(dense::steer(to_ranges)).await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        self.end_copy().await?;
+        self.await_all_but(0).await
+    }
     async fn send(&mut self, request: Request) -> Result<()> {
         self.end_copy().await?;
         self.sent.push_back(self.connection.send(request)?);

@@ -13,6 +13,8 @@ use crate::target::{Head, Literal, Stage, TargetColumn};
 pub enum Rows {
     /// In the statement's own parameters, an array for each column.
     Arrays,
+    /// As `Arrays`, with every key between these two.
+    Within(i64, i64),
     Table,
 }
 
@@ -41,14 +43,24 @@ impl Syntax for Rows {
         }
     }
 
-    /// Each array is in a subquery, which hides its length. The planner then counts on ten rows and looks each key up,
+    /// For lookups each array is in a subquery, which hides its length. The planner then counts on ten rows and looks each key up,
     /// where it would otherwise read the whole table for every few thousand keys.
     fn stage(&self, stage: &Stage) -> String {
         if *self == Self::Table {
             return stage_table(stage);
         }
-        let columns = (1..=stage.table.columns.len()).map(|n| format!(", unnest((SELECT ${})) AS c{n}", n + 1));
-        format!("(SELECT unnest((SELECT $1)) AS sm_flag{})", columns.collect::<String>())
+        let array = |n: usize| if *self == Self::Arrays { format!("(SELECT ${n})") } else { format!("${n}") };
+        let columns = (1..=stage.table.columns.len()).map(|n| format!(", unnest({}) AS c{n}", array(n + 1)));
+        format!("(SELECT unnest({}) AS sm_flag{})", array(1), columns.collect::<String>())
+    }
+
+    fn same_key(&self, _column: &TargetColumn, stored: &str, staged: &str) -> String {
+        match self {
+            Self::Within(low, high) => {
+                format!("{stored} = {staged} AND {stored} BETWEEN '{low}'::bigint AND '{high}'::bigint")
+            }
+            Self::Arrays | Self::Table => format!("{stored} = {staged}"),
+        }
     }
 
     fn staged(&self, column: &TargetColumn, staged: String) -> String {

@@ -1,5 +1,6 @@
 //! PostgreSQL as a target.
 
+mod dense;
 mod late_key;
 mod own_tables;
 mod swaps;
