@@ -89,7 +89,6 @@ impl Link {
                 let share = (left / sharers).max(1);
                 let shrinks = *count > share && share < limit;
                 if let (Some(capture), Some((span, _)), true) = (job.plan.reading.capture, span, shrinks) {
-                    span.through = None;
                     span.through = read.page(capture, span, share).await?.1;
                 }
                 (left, sharers) = (left.saturating_sub(share.min(*count)), sharers - 1);

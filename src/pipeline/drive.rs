@@ -18,6 +18,7 @@ const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 const GIVE_UP: Duration = Duration::from_secs(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 3;
+pub const LOCKED_HELP: &str = "another session holds a lock on it; it rejoins once that has ended";
 
 /// What the failed attempts at one request have taught.
 #[derive(Default)]
@@ -92,11 +93,7 @@ impl Link {
                 match table {
                     Some(table) if effort.waited > patience || self.trouble.contains_key(&table) => {
                         effort.waited = Duration::ZERO;
-                        self.stop(
-                            &table,
-                            error.help("another session holds a lock on it; it rejoins once that has ended"),
-                        )
-                        .await
+                        self.stop(&table, error.help(LOCKED_HELP)).await
                     }
                     _ if effort.waited > GIVE_UP => Err(error),
                     _ => {

@@ -19,6 +19,11 @@ pub struct Ground {
 }
 
 impl Ground {
+    /// Whether the source has capture of this pipeline's that we can go by.
+    pub fn is_installed(&self) -> bool {
+        self.claim.is_some() && !self.is_transplanted()
+    }
+
     /// Our schema came here in a dump or a copy, so its transaction ids mean nothing.
     pub fn is_transplanted(&self) -> bool {
         self.claim.as_ref().is_some_and(|claim| claim.identity != self.facts.identity)

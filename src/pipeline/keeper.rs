@@ -102,8 +102,7 @@ impl Keeper {
 
     /// Only the daemon `watches` closely enough to tell since when changes wait.
     async fn round(&mut self, watches: bool) -> Result<()> {
-        let ground = self.pipeline.ground().await?;
-        if ground.claim.is_none() || ground.is_transplanted() {
+        if !self.pipeline.ground().await?.is_installed() {
             (self.vacuums, self.over_limit_since) = (HashMap::new(), None);
             return Ok(());
         }

@@ -6,6 +6,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::draft::blame;
+use super::drive::LOCKED_HELP;
 use super::follow::is_table_fault;
 use super::link::Link;
 use super::mapping::Wanted;
@@ -46,7 +48,7 @@ pub async fn build(store: &mut Store, table: &Arc<Layout>) -> Result<()> {
         let error = error.context(format_args!("cannot add the primary key of {}", table.name));
         match error.kind {
             ErrorKind::Rejected => error.help("remove the cause, or drop the table, which is then loaded again"),
-            ErrorKind::Busy => error.help("another session holds a lock on it; it rejoins once that has ended"),
+            ErrorKind::Busy => error.help(LOCKED_HELP),
             _ => error,
         }
     })
@@ -69,7 +71,7 @@ impl Link {
                 Err(error) if is_table_fault(&error) || (error.kind == ErrorKind::Busy && self.mode.daemon) => {
                     self.stop(&plan.name, error).await?
                 }
-                outcome => outcome.map_err(super::draft::blame(&plan.name))?,
+                outcome => outcome.map_err(blame(&plan.name))?,
             }
             self.progress.entry(plan.name.clone()).or_default().filled = false;
             self.tables.remove(&plan.name);

@@ -150,7 +150,7 @@ impl Link {
             };
             // A first load may be that of a table which was made anew, and has no key yet.
             let reloading = |(name, new): (&String, &Arc<TableRecord>)| {
-                matches!(new.phase, Phase::Loading { .. }) && before.get(name).is_none_or(|old| old != new)
+                matches!(new.phase, Phase::Loading { .. }) && before.get(name) != Some(new)
             };
             let altered = records.keys().any(|name| reshaped(name)) || records.iter().any(reloading);
             self.tables.retain(|name, tracked| {

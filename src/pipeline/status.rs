@@ -107,7 +107,7 @@ impl Pipeline {
             daemon_running: report.daemon_running,
             ground,
         };
-        if overview.ground.claim.is_some() && !overview.ground.is_transplanted() {
+        if overview.ground.is_installed() {
             (overview.readers, overview.captures) = (source.readers().await?, source.captures().await?);
             overview.captures.retain(Capture::has_shadow);
             report.shadow_bytes = source.shadow_sizes().await?.iter().map(|size| size.total_bytes).sum();

@@ -99,11 +99,7 @@ impl Link {
     }
 
     pub async fn captures(&self, ground: &Ground) -> Result<Vec<Capture>> {
-        if ground.claim.is_some() && !ground.is_transplanted() {
-            self.pipeline.source().captures().await
-        } else {
-            Ok(Vec::new())
-        }
+        if ground.is_installed() { self.pipeline.source().captures().await } else { Ok(Vec::new()) }
     }
 
     /// Whether this link has anything to do with a table. Fails for one that `load` must refuse.

@@ -151,18 +151,17 @@ fn keys_context(reading: &Reading, key: &Key, keys: &KeySet, backlog: Backlog) -
     let listed = (0..key.parts.len()).map(|part| text_array(keys.listed.iter().map(|key| key.get(part)?.as_deref())));
     let needs_list = !keys.listed.is_empty() || keys.changes.is_none();
     context! {
-              outputs,
-              key => parts,
-              respelled => respelled.join(" OR "),
-
-              by_key => backlog != Backlog::Small,
-       finds_inserts => backlog != Backlog::Repetitive { inserts: false },
-    keep_truncated => reading.keep_truncated,
-              shadow => reading.capture.map(shadow),
-              ranges => keys.changes.as_ref().map(span::ranges).unwrap_or_default(),
-              partitions => partitions.map(|relation| pg::quote_table(&relation.name)).collect::<Vec<_>>(),
-              listed => listed.filter(|_| needs_list).collect::<Vec<_>>(),
-          }
+        outputs,
+        key => parts,
+        respelled => respelled.join(" OR "),
+        by_key => backlog != Backlog::Small,
+        finds_inserts => backlog != Backlog::Repetitive { inserts: false },
+        keep_truncated => reading.keep_truncated,
+        shadow => reading.capture.map(shadow),
+        ranges => keys.changes.as_ref().map(span::ranges).unwrap_or_default(),
+        partitions => partitions.map(|relation| pg::quote_table(&relation.name)).collect::<Vec<_>>(),
+        listed => listed.filter(|_| needs_list).collect::<Vec<_>>(),
+    }
 }
 
 /// `COPY` takes no parameters, so a list travels as one quoted array.

@@ -163,6 +163,7 @@ impl Lane<'_> {
         self.end_copy().await?;
         self.await_all_but(0).await
     }
+
     async fn send(&mut self, request: Request) -> Result<()> {
         self.end_copy().await?;
         self.sent.push_back(self.connection.send(request)?);

@@ -43,8 +43,8 @@ impl Syntax for Rows {
         }
     }
 
-    /// For lookups each array is in a subquery, which hides its length. The planner then counts on ten rows and looks each key up,
-    /// where it would otherwise read the whole table for every few thousand keys.
+    /// For lookups each array is in a subquery, which hides its length. The planner then counts on ten rows and looks
+    /// each key up, where it would otherwise read the whole table for every few thousand keys.
     fn stage(&self, stage: &Stage) -> String {
         if *self == Self::Table {
             return stage_table(stage);

@@ -1,7 +1,7 @@
 //! Each shape of backlog is read in its own way.
 
 use super::initialised;
-use crate::support::{Scenario, wait_until};
+use crate::support::Scenario;
 
 const ITEMS: &str = "create table item(id int primary key, version int);
                      insert into item select generate_series(1, 100), 0";
@@ -43,9 +43,7 @@ fn package_reads_its_own_changes_and_not_all_that_wait() {
     s.sql("insert into item select generate_series(101, 60100)");
     s.run("load");
     s.assert_same("item");
-    let sessions = "select count(*) from pg_stat_activity
-                    where datname = current_database() and application_name = 'shadowmerge'";
-    wait_until("our sessions have reported and ended", || s.source.value(sessions) == "0");
+    s.source.wait_for_statistics();
     let read = s.source.value("select idx_tup_read / 60000 from pg_stat_user_indexes where relname = 'shadow_1'");
     assert!((1..8).contains(&read.parse::<u32>().unwrap()), "each change was read {read} times");
 }

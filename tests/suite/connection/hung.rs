@@ -1,4 +1,4 @@
-use super::{ITEM, our_sessions};
+use super::ITEM;
 use crate::support::{Database, Proxy, Scenario, wait_until};
 
 fn go_through(s: &Scenario, database: &Database, timeout: &str) -> Proxy {
@@ -50,7 +50,7 @@ fn session_that_hangs_with_the_head_locked_is_ended() {
     // So many rows are applied before the commit is sent.
     s.sql("insert into item select generate_series(2, 30000), 'c'");
     let _daemon = s.daemon();
-    wait_until("we wait for the row", || our_sessions(target, "wait_event_type = 'Lock'") == "1");
+    wait_until("we wait for the row", || target.our_sessions("wait_event_type = 'Lock'") == 1);
     front.switch_to(target.port);
     hanging.freeze();
     blocker.sql("rollback");

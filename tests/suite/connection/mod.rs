@@ -5,7 +5,7 @@ mod login;
 mod pgbouncer;
 mod tls;
 
-use crate::support::{Cluster, Database, Scenario, SqliteTarget, TestTarget};
+use crate::support::{Cluster, Scenario, SqliteTarget, TestTarget};
 
 const ITEM: &str = "create table item(id int primary key, name text); insert into item values (1, 'a')";
 
@@ -19,12 +19,4 @@ fn source_on(cluster: &Cluster) -> Scenario<SqliteTarget> {
 fn use_source_url(s: &Scenario<impl TestTarget>, url: &str) {
     s.configure("");
     s.edit_config(&s.source.url(), url);
-}
-
-/// How many of our sessions in the database pass the condition.
-fn our_sessions(database: &Database, condition: &str) -> String {
-    database.admin().value(&format!(
-        "select count(*) from pg_stat_activity
-         where datname = current_database() and application_name = 'shadowmerge' and {condition}"
-    ))
 }

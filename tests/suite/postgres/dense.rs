@@ -1,6 +1,6 @@
 //! Many changed keys in a narrow range.
 
-use crate::support::{Scenario, wait_until};
+use crate::support::Scenario;
 
 /// 20,000 rows from this key on, in a target whose statistics know of the first ten.
 fn loaded(first: i64) -> Scenario {
@@ -18,9 +18,7 @@ fn loaded(first: i64) -> Scenario {
 
 /// The target's index scans of the table, and the rows that all its scans have read.
 fn work(s: &Scenario) -> (u64, u64) {
-    let sessions = "select count(*) from pg_stat_activity
-                    where datname = current_database() and application_name = 'shadowmerge'";
-    wait_until("our sessions have reported and ended", || s.target.database.value(sessions) == "0");
+    s.target.database.wait_for_statistics();
     let count = |sum| s.target.database.value(&format!("select {sum} from pg_stat_user_tables where relname = 'item'"));
     (count("idx_scan").parse().unwrap(), count("idx_tup_fetch + seq_tup_read").parse().unwrap())
 }

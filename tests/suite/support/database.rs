@@ -68,6 +68,22 @@ impl Database {
     pub fn value(&self, query: &str) -> String {
         self.session().value(query)
     }
+
+    /// How many sessions the product has here that meet a condition on `pg_stat_activity`.
+    #[track_caller]
+    pub fn our_sessions(&self, condition: &str) -> u32 {
+        let query = format!(
+            "select count(*) from pg_stat_activity
+             where datname = current_database() and application_name = 'shadowmerge' and {condition}"
+        );
+        self.admin().value(&query).parse().unwrap()
+    }
+
+    /// A session has reported its statistics by the time it is gone.
+    #[track_caller]
+    pub fn wait_for_statistics(&self) {
+        super::wait_until("our sessions have ended", || self.our_sessions("true") == 0);
+    }
 }
 
 impl Drop for Database {
