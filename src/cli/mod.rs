@@ -5,6 +5,7 @@ mod check;
 mod confirm;
 mod delta;
 mod grid;
+mod heap;
 mod load;
 mod manual;
 mod output;
@@ -36,6 +37,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    heap::share_between_threads();
     let Arguments { global, command } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return output::print_clap_error(&error),

@@ -11,7 +11,7 @@ use super::{Error, Kind, Result, Value, text};
 /// A batch is sent once it has this size.
 const BATCH_BYTES: usize = 256 * 1024;
 /// What a channel holds before its sender waits. One larger batch may pass alone.
-const CHANNEL_BYTES: usize = 4 * 1024 * 1024;
+const CHANNEL_BYTES: usize = 2 * 1024 * 1024;
 
 /// What a staged row asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,8 +223,8 @@ impl RowBuilder {
 
     pub fn take(&mut self) -> Batch {
         self.row_start = 0;
-        // The channel counts a batch by its length.
-        if self.bytes.capacity() > 2 * BATCH_BYTES {
+        // The channel counts a batch by its length. To trim a little would leave holes that no later batch fits.
+        if self.bytes.capacity() > (2 * BATCH_BYTES).max(self.bytes.len() + self.bytes.len() / 4) {
             self.bytes.shrink_to_fit();
         }
         let capacity = if self.is_full() { BATCH_BYTES + BATCH_BYTES / 16 } else { 0 };

@@ -4,12 +4,9 @@ use std::time::Duration;
 
 use crate::support::{Scenario, SqliteTarget, TestTarget};
 
-const LIMIT: u64 = 64_000_000;
-
 #[track_caller]
 fn assert_bounded<T: TestTarget>(s: &Scenario<T>, command: &str, counts: &str) {
-    let outcome = s.spawn(command).wait_at_most(Duration::from_secs(900)).exits(0).counts(counts);
-    assert!((1..LIMIT).contains(&outcome.peak_memory), "`{command}` took {} bytes", outcome.peak_memory);
+    s.spawn(command).wait_at_most(Duration::from_secs(900)).exits(0).counts(counts).fits_in_memory();
 }
 
 #[test]

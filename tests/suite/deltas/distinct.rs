@@ -99,6 +99,6 @@ fn million_stored_values_take_bounded_memory() {
     let show = s.run("delta show");
     assert_eq!(show.list("tables")[0]["value_count"], 1_000_002);
     for outcome in [init, load, show] {
-        assert!(outcome.peak_memory < 64_000_000, "{} took {} bytes", outcome.command, outcome.peak_memory);
+        outcome.fits_in_memory();
     }
 }

@@ -91,7 +91,7 @@ fn memory_is_bounded_when_every_row_differs() {
     s.run("init --again --without-data");
     for (command, status) in [("verify", 3), ("verify --repair", 0)] {
         let outcome = s.spawn(command).wait_at_most(Duration::from_secs(900)).exits(status).counts("missing=200000");
-        assert!((1..64_000_000).contains(&outcome.peak_memory), "`{command}` took {} bytes", outcome.peak_memory);
+        outcome.fits_in_memory();
     }
     assert_eq!(s.target.database.value("select count(*) from item"), "200000");
 }

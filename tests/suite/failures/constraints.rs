@@ -87,7 +87,7 @@ fn value_over_the_limit_is_parked_without_being_read() {
     );
     let later = s.attempt("load").exits(3).counts("upserted=1 parked=4");
     for outcome in [first, later, s.attempt("verify").counts("missing=0 different=0")] {
-        assert!(outcome.peak_memory < 64_000_000, "`{}` took {} bytes", outcome.command, outcome.peak_memory);
+        outcome.fits_in_memory();
     }
     let parked = s.attempt("parked").says("max_value_size");
     let columns: Vec<_> = parked.list("parked").iter().map(|row| row["column"].as_str().unwrap()).collect();

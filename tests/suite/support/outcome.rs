@@ -12,14 +12,25 @@ pub struct Outcome {
     pub stderr: String,
     /// Null unless standard output is JSON.
     pub json: Value,
-    /// The highest resident set, in bytes, as last seen before the end.
-    pub peak_memory: u64,
+    /// The highest resident set that was seen, in bytes, without the program's code.
+    pub peak_data: u64,
 }
 
 impl Outcome {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert!(self.status.code() == Some(code), "wanted exit status {code} from {self}");
+        self
+    }
+
+    /// Holds the promise of 64 MB. A debug build has twice the code, and the page cache decides how much of that is
+    /// resident, so all the code and libraries of a release build are counted in its place.
+    #[track_caller]
+    pub fn fits_in_memory(self) -> Self {
+        const PROMISE: u64 = 64_000_000;
+        const RELEASE_CODE: u64 = 27_000_000;
+        let data = self.peak_data;
+        assert!((1..PROMISE - RELEASE_CODE).contains(&data), "`{}` took {data} bytes of data", self.command);
         self
     }
 

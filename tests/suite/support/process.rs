@@ -93,22 +93,26 @@ impl Process {
     /// Waits for the end. A panic in the product fails the test.
     #[track_caller]
     pub fn wait_at_most(mut self, limit: Duration) -> Outcome {
-        let (start, mut peak_memory) = (Instant::now(), 0);
+        let (start, mut peak_code, mut peak_data) = (Instant::now(), 0, 0);
         while self.is_running() {
             assert!(start.elapsed() < limit, "`{}` still runs after {limit:?}", self.command);
-            peak_memory = self.peak_memory().unwrap_or(peak_memory);
+            if let Some([peak, code]) = self.memory() {
+                peak_code = peak_code.max(code);
+                peak_data = peak_data.max(peak.saturating_sub(peak_code));
+            }
             sleep(Duration::from_millis(5));
         }
         let (stdout, stderr) = (read_text(self.stdout.path()), self.log());
         assert!(!stderr.contains("panicked at"), "`{}` panicked", self.command);
         let json = serde_json::from_str(&stdout).unwrap_or_default();
-        Outcome { command: self.command.clone(), status: self.child.wait().unwrap(), stdout, stderr, json, peak_memory }
+        Outcome { command: self.command.clone(), status: self.child.wait().unwrap(), stdout, stderr, json, peak_data }
     }
 
-    fn peak_memory(&self) -> Option<u64> {
+    /// The highest resident set so far, and the part of the present one that is mapped from files.
+    fn memory(&self) -> Option<[u64; 2]> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
-        let kilobytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
-        Some(kilobytes.parse::<u64>().ok()? * 1024)
+        let bytes = |name| Some(status.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok()? * 1024);
+        Some([bytes("VmHWM:")?, bytes("RssFile:")?])
     }
 }
 
