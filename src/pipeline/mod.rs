@@ -25,6 +25,7 @@ mod order;
 mod parking;
 mod plan;
 mod pointers;
+mod present;
 mod pump;
 mod removal;
 pub mod report;

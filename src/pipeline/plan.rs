@@ -67,10 +67,13 @@ impl Plan {
                 continue;
             }
             let mut column = actual(column);
-            if let (Kind::Text { padded: true, .. }, Kind::Text { padded, .. }) =
-                (reading.table.columns[index].kind(), &mut column.ty.kind)
-            {
+            let source = reading.table.columns[index].column();
+            if let (Kind::Text { padded: true, .. }, Kind::Text { padded, .. }) = (source.kind, &mut column.ty.kind) {
                 *padded = true;
+            }
+            // What was `jsonb` already comes back to the letter, and is compared so.
+            if source.builtin.as_deref() == Some("jsonb") && column.ty.sql == "jsonb" {
+                column.ty.limits.reformats_json = false;
             }
             if definition.measures.contains(&position) {
                 let range = column.ty.limits.range.or(column.ty.kind.int_range());

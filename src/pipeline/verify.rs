@@ -9,12 +9,11 @@ use super::compare::Mend;
 use super::diff::{Diff, Verdict};
 use super::follow::is_table_fault;
 use super::link::{Link, Mode};
-use super::plan::{Plan, find};
+use super::plan::Plan;
 use super::report::{Notice, VerifiedTable, VerifyReport};
-use super::resolve::resolve;
+use super::select::Selected;
 use super::state::{Phase, TableRecord};
-use super::survey::not_initialised;
-use super::{Pipeline, Scope, evolve, mapping};
+use super::{Pipeline, Scope};
 use crate::config::Delta;
 use crate::model::{self, Condition, Error, ErrorKind, KeySet, KeyText, Kind, Position, Result, Selection, Span};
 use crate::source::Marker;
@@ -52,10 +51,10 @@ impl Link {
         let selection = pipeline.select(&self.target, &self.store, &self.mode.scope, &mut self.catalog).await?;
         let mut errors: Vec<Error> = selection.refused.into_iter().map(|(name, error)| error.in_table(name)).collect();
         let (first, mut mends) = (report.tables.len(), Vec::new());
-        for name in selection.tables.into_iter().map(|selected| selected.name) {
+        for selected in &selection.tables {
             let mut attempt = 1;
             let outcome = loop {
-                match self.verify_table(&name, max_keys, repair).await {
+                match self.verify_table(selected, max_keys, repair).await {
                     Err(error) if error.kind == ErrorKind::Busy && attempt < ATTEMPTS => {
                         tokio::time::sleep(Duration::from_millis(100) * attempt).await
                     }
@@ -69,7 +68,7 @@ impl Link {
                     report.tables.push(table);
                 }
                 Err(error) if is_table_fault(&error) || error.kind == ErrorKind::Busy => {
-                    errors.push(error.in_table(name))
+                    errors.push(error.in_table(&selected.name))
                 }
                 Err(error) => return Err(error),
             }
@@ -117,52 +116,13 @@ impl Link {
         Ok(names)
     }
 
-    /// A table's plan as the source and the target are now, without altering either.
-    pub async fn present_plan(&mut self, name: &str) -> Result<(Plan, Arc<TableRecord>)> {
-        let (pipeline, dialect) = (self.pipeline.clone(), self.store.dialect.clone());
-        let record = self.store.state.records.get(name).filter(|record| record.phase != Phase::Uninstalled).cloned();
-        let record = record.ok_or_else(|| not_initialised(name))?;
-        let ground = pipeline.ground().await?;
-        let mut selection = pipeline.select(&self.target, &self.store, &self.mode.scope, &mut self.catalog).await?;
-        let gone = || {
-            selection.refused.remove(name).unwrap_or_else(|| Error::usage(format!("the source has no table {name}")))
-        };
-        let selected = selection.tables.iter().find(|selected| selected.name == name).ok_or_else(gone)?;
-        let mut resolved = resolve(&selected.table, &selected.settings, &ground.facts, Some(&record))?;
-        let spec = resolved.reading.capture_spec().filter(|_| record.is_captured());
-        let captures = self.captures(&ground).await?;
-        resolved.reading.capture = record
-            .fingerprint
-            .capture
-            .filter(|id| captures.iter().any(|c| c.id == *id && spec.is_some_and(|spec| spec.fits(c))));
-
-        let wanted = mapping::wanted(&*dialect, &self.target, &resolved)?;
-        let found = evolve::look(&mut self.store, &wanted).await?;
-        for (table, existing) in [(Some(&wanted.main), &found.main), (wanted.companion.as_ref(), &found.companion)] {
-            let lacks = |column: &&crate::target::TargetColumn| {
-                existing.as_ref().is_none_or(|existing| find(&*dialect, existing, &column.name).is_none())
-            };
-            if let Some((table, column)) = table.and_then(|table| Some((table, table.columns.iter().find(lacks)?))) {
-                let what = if existing.is_some() {
-                    format!("column {} of {}", column.name, table.name)
-                } else {
-                    table.name.to_string()
-                };
-                return Err(
-                    Error::rejected(format!("{name}: the target lacks {what}")).help("run `shadowmerge load` first")
-                );
-            }
-        }
-        Ok((Plan::new(&*dialect, &resolved, &wanted, &found, pipeline.config().source.max_value_size)?, record))
-    }
-
     async fn verify_table(
         &mut self,
-        name: &str,
+        selected: &Selected,
         max_keys: usize,
         repair: bool,
     ) -> Result<(VerifiedTable, Arc<Plan>, Mend)> {
-        let (source, started_at) = (self.pipeline.source().clone(), Utc::now());
+        let (name, source, started_at) = (selected.name.as_str(), self.pipeline.source().clone(), Utc::now());
         // The changes after the position tell which rows may differ by right, so they must outlast the comparison.
         let hold = match self.store.state.head.witness {
             Some(_) => Some(source.hold_temporarily(&self.target.name).await?),
@@ -170,9 +130,9 @@ impl Link {
         };
         let compared = async {
             self.reload().await?;
-            let (plan, record) = self.present_plan(name).await?;
+            let (plan, record) = self.present_plan_of(selected).await?;
             if matches!(record.phase, Phase::Loading { .. } | Phase::Skipping) {
-                return Err(Error::rejected(format!("the first load of {name} has not ended"))
+                return Err(Error::usage(format!("the first load of {name} has not ended"))
                     .help("run `shadowmerge load` first"));
             }
             let position = record.position(&self.store.state.head);
@@ -220,8 +180,7 @@ impl Link {
 
     async fn is_purged(&self, plan: &Plan, position: Option<&Position>) -> Result<bool> {
         let Some((id, position)) = plan.reading.capture.zip(position) else { return Ok(false) };
-        let captures = self.pipeline.source().captures().await?;
-        Ok(captures.iter().any(|capture| capture.id == id && capture.purged > position.cut.snapshot))
+        Ok(self.pipeline.source().capture(id).await?.is_some_and(|capture| capture.purged > position.cut.snapshot))
     }
 
     /// Adds the rows that are still on their way. Says whether a TRUNCATE is, which leaves no row to rely on.

@@ -144,17 +144,21 @@ impl CaptureSpec<'_> {
 impl Source {
     /// This pipeline's captures. Our schema must be installed.
     pub async fn captures(&self) -> Result<Vec<Capture>> {
-        self.captures_on(&self.connect().await?).await
+        self.captures_on(&self.connect().await?, None).await
     }
 
-    pub(super) async fn captures_on(&self, connection: &Connection) -> Result<Vec<Capture>> {
+    pub async fn capture(&self, id: CaptureId) -> Result<Option<Capture>> {
+        Ok(self.captures_on(&self.connect().await?, Some(id)).await?.pop())
+    }
+
+    pub(super) async fn captures_on(&self, connection: &Connection, only: Option<CaptureId>) -> Result<Vec<Capture>> {
         let sql = "SELECT id, relid, table_name, \
                    CASE WHEN to_regclass('shadowmerge.shadow_' || id) IS NULL THEN '' ELSE signature END, purged::text \
-                   FROM shadowmerge.capture WHERE pipeline = $1 ORDER BY id";
+                   FROM shadowmerge.capture WHERE pipeline = $1 AND id = coalesce($2, id) ORDER BY id";
         let capture = |row: &tokio_postgres::Row| {
             let purged = row.get::<_, &str>(4).parse()?;
             Ok(Capture { id: row.get(0), relid: row.get(1), table_name: row.get(2), signature: row.get(3), purged })
         };
-        connection.query(sql, &[&self.pipeline]).await?.iter().map(capture).collect()
+        connection.query(sql, &[&self.pipeline, &only]).await?.iter().map(capture).collect()
     }
 }

@@ -173,6 +173,11 @@ impl Source {
         Ok(rows.iter().map(|row| Listed { oid: row.get(0), name: name(row), ordinary: row.get(3) }).collect())
     }
 
+    /// Whether a table is still as it is described, under the same name.
+    pub async fn is_current(&self, table: &SourceTable) -> Result<bool> {
+        Ok(stamps(&self.connect().await?, &[table.oid]).await?.get(&table.oid) == Some(&table.stamp))
+    }
+
     /// Makes `catalog` hold those of these tables that exist, as they are now.
     pub async fn refresh(&self, catalog: &mut Catalog, oids: &[u32]) -> Result<()> {
         let connection = self.connect().await?;

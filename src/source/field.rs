@@ -144,6 +144,8 @@ impl Reading {
 fn distinct_text(value: &str, base_oid: u32) -> String {
     match Type::from_oid(base_oid) {
         Some(Type::NUMERIC) => spelling(&format!("pg_catalog.trim_scale({value})")),
+        // The sum has no negative zero.
+        Some(Type::FLOAT4 | Type::FLOAT8) => spelling(&format!("({value} + 0::real)")),
         Some(Type::BPCHAR) => format!("{value}::text"),
         _ => spelling(value),
     }

@@ -59,7 +59,7 @@ impl Source {
             connection.end("ROLLBACK").await?;
             return Ok(false);
         }
-        let old = self.captures_on(&connection).await?;
+        let old = self.captures_on(&connection, None).await?;
         let sql = "INSERT INTO shadowmerge.capture (pipeline, relid, table_name, signature, purged) \
                    VALUES ($1, $2, $3, $4, $5::text::pg_snapshot) RETURNING id";
         let (name, now) = (table.name.to_string(), snapshot(&connection).await?.to_string());

@@ -101,7 +101,7 @@ pub fn column_type(sql: &str) -> ColumnType {
     let name = TypeName::read(sql);
     let Some(ty) = name.known() else { return ColumnType::new(sql, Kind::Other) };
     let first = name.modifiers.first().map(|number| number.unsigned_abs());
-    let mut limits = Limits::default();
+    let mut limits = Limits { reformats_json: ty == Type::JSONB, ..Limits::default() };
     let kind = match ty {
         Type::NUMERIC => Kind::Decimal { digits: first.map(|p| (p, name.modifiers.get(1).copied().unwrap_or(0))) },
         Type::MONEY => {
@@ -178,9 +178,7 @@ pub fn parse(declared: &str) -> Result<ColumnType> {
         return Err(Error::usage(format!("{declared:?} is not the name of a PostgreSQL type"))
             .help("give a type alone, such as bigint, numeric(12,2) or text[]"));
     }
-    let mut ty = column_type(declared);
-    ty.limits.reformats_json = name.known() == Some(Type::JSONB);
-    Ok(ty)
+    Ok(column_type(declared))
 }
 
 /// The type in whose binary format a kind travels, and its array type.

@@ -78,8 +78,37 @@ fn changes_that_wait_for_a_load_are_no_differences() {
         let s = initialised("create table item(id int primary key); insert into item values (1)");
         s.sql(change);
         let outcome = s.attempt("verify").counts("missing=0 extra=0 different=0");
-        assert!(outcome.status.success() || outcome.mentions("shadowmerge load"), "{outcome}");
+        if !outcome.status.success() {
+            outcome.exits(2).says("shadowmerge load");
+        }
     }
+}
+
+#[test]
+fn first_load_must_have_ended() {
+    let s = Scenario::postgres();
+    s.configure("max_package_rows = 2");
+    s.sql("create table item(id int primary key); insert into item select generate_series(1, 5)");
+    s.kill_at("init", "after-stage");
+    s.attempt("verify").exits(2).says("the first load of public.item has not ended");
+}
+
+#[test]
+fn each_table_is_looked_up_alone() {
+    const TABLES: u32 = 60;
+    let s = Scenario::<SqliteTarget>::new();
+    s.sql(&(0..TABLES).map(|n| format!("create table t{n}(id int primary key);")).collect::<String>());
+    s.run("init");
+    // Describing a table asks for its triggers.
+    let lookups = || {
+        s.source.wait_for_statistics();
+        let query = "select seq_scan + idx_scan from pg_stat_sys_tables where relname = 'pg_trigger'";
+        s.source.value(query).parse::<u32>().unwrap()
+    };
+    let before = lookups();
+    assert_eq!(s.run("verify").list("tables").len(), TABLES as usize);
+    let each = (lookups() - before) / TABLES;
+    assert!((1..TABLES / 3).contains(&each), "each table was looked up {each} times");
 }
 
 #[test]

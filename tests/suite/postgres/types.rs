@@ -61,3 +61,29 @@ fn many_rows_arrive_by_every_path() {
     s.run("load");
     ["plain", "cast", "tree"].iter().for_each(|table| s.assert_same(table));
 }
+
+#[test]
+fn verify_knows_that_jsonb_reformats_what_was_not_jsonb() {
+    for (ty, made_beforehand) in [("json", true), ("text", true), ("json", false)] {
+        let s = Scenario::postgres();
+        s.sql(&format!("create table page(id int primary key, doc {ty})"));
+        s.sql(r#"insert into page values (1, '{"bb":1e2,  "a":["\u00e9"]}'), (2, '[1]')"#);
+        if made_beforehand {
+            s.target.database.sql("create table page(id int primary key, doc jsonb)");
+        } else {
+            s.configure_table("page", "types = { doc = 'jsonb' }");
+        }
+        s.run("init");
+        s.target.database.sql("update page set doc = '[2]' where id = 2");
+        s.attempt("verify").exits(3).counts("compared=2 different=1");
+    }
+}
+
+#[test]
+fn verify_compares_jsonb_with_jsonb_to_the_last_digit() {
+    let s = Scenario::postgres();
+    s.sql("create table page(id int primary key, doc jsonb); insert into page values (1, '9007199254740993')");
+    s.run("init");
+    s.target.database.sql("update page set doc = '9007199254740992'");
+    s.attempt("verify").exits(3).counts("different=1");
+}

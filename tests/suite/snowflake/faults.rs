@@ -196,9 +196,7 @@ fn only_one_first_commit_wins() {
         sent.lock().unwrap().push(request.clone());
         request.send(server).ok()
     });
-    // The loser may give up.
-    s.attempt("init");
-    s.run("init");
+    s.run("init --log-level debug");
     let requests = proxy.requests(QUERY, "");
     let first = requests.iter().position(|request| request.matches("", "MERGE INTO")).unwrap();
     assert_eq!(requests[first + 1].json()["sqlText"], "ROLLBACK");
