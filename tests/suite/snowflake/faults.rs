@@ -196,7 +196,7 @@ fn only_one_first_commit_wins() {
         sent.lock().unwrap().push(request.clone());
         request.send(server).ok()
     });
-    s.run("init --log-level debug");
+    s.run("init");
     let requests = proxy.requests(QUERY, "");
     let first = requests.iter().position(|request| request.matches("", "MERGE INTO")).unwrap();
     assert_eq!(requests[first + 1].json()["sqlText"], "ROLLBACK");
