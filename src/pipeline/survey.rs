@@ -98,7 +98,7 @@ impl Link {
         self.settle(ground, findings).await
     }
 
-    pub async fn captures(&self, ground: &Ground) -> Result<Vec<Capture>> {
+    async fn captures(&self, ground: &Ground) -> Result<Vec<Capture>> {
         if ground.is_installed() { self.pipeline.source().captures().await } else { Ok(Vec::new()) }
     }
 
