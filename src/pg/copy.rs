@@ -1,5 +1,6 @@
 //! Binary `COPY` in both directions.
 
+use std::ops::Range;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -45,19 +46,31 @@ pub struct CopyOut<'a> {
     connection: &'a Connection,
     /// `None` after the end.
     stream: Option<Pin<Box<CopyOutStream>>>,
-    /// The server sends a message for each row.
+    /// Whole rows, and where the one that came last lies in them.
     message: Bytes,
+    last: Range<usize>,
     started: bool,
 }
 
 impl<'a> CopyOut<'a> {
     pub(super) fn new(connection: &'a Connection, stream: CopyOutStream) -> Self {
         connection.unfinished.fetch_add(1, Relaxed);
-        Self { connection, stream: Some(Box::pin(stream)), message: Bytes::new(), started: false }
+        Self { connection, stream: Some(Box::pin(stream)), message: Bytes::new(), last: 0..0, started: false }
     }
 
     #[inline]
     pub async fn next(&mut self) -> Result<Option<Row<'_>>> {
+        if self.last.end == self.message.len() || self.message[self.last.end..] == *TRAILER {
+            let Some(message) = self.next_message().await? else { return Ok(None) };
+            (self.message, self.last) = (message, 0..0);
+        }
+        let (row, rest) = Row::split(&self.message[self.last.end..]).ok_or_else(malformed)?;
+        self.last = self.last.end..self.message.len() - rest.len();
+        Ok(Some(row))
+    }
+
+    /// The next that holds a row.
+    async fn next_message(&mut self) -> Result<Option<Bytes>> {
         while let Some(stream) = &mut self.stream {
             let message = match stream.try_next().now_or_never() {
                 Some(Ok(message)) => Ok(message),
@@ -67,7 +80,7 @@ impl<'a> CopyOut<'a> {
             let Ok(Some(mut message)) = message else {
                 self.stream = None;
                 self.connection.unfinished.fetch_sub(1, Relaxed);
-                return message.map(|_| None);
+                return message;
             };
             if message.len() > LARGEST_KEPT_BUFFER {
                 self.connection.close_after_use();
@@ -79,11 +92,7 @@ impl<'a> CopyOut<'a> {
                 message.advance(HEADER.len());
             }
             if !message.is_empty() && message != TRAILER {
-                self.message = message;
-                return match Row::split(&self.message) {
-                    Some((row, [])) => Ok(Some(row)),
-                    _ => Err(malformed()),
-                };
+                return Ok(Some(message));
             }
         }
         Ok(None)
@@ -99,12 +108,14 @@ impl<'a> CopyOut<'a> {
 
     /// Frees the row that came last, so that a large one is not held while the next arrives.
     pub fn forget_last(&mut self) {
-        self.message = Bytes::new();
+        if self.last.end == self.message.len() {
+            (self.message, self.last) = (Bytes::new(), 0..0);
+        }
     }
 
     /// The row that came last.
     pub fn last(&self) -> Option<Row<'_>> {
-        Some(Row::split(&self.message)?.0)
+        Some(Row::split(&self.message[self.last.clone()])?.0)
     }
 }
 

@@ -23,6 +23,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_openssl::SslStream;
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
+use super::bundling::Bundling;
 use super::host_name::Names;
 use super::socket::Socket;
 use crate::model::{Error, Result};
@@ -62,7 +63,7 @@ impl Connector {
         SslStream::new(ssl, socket)
     }
 
-    async fn shake_hands(self, socket: Socket) -> Result<Stream> {
+    async fn shake_hands(self, socket: Socket) -> Result<Bundling<Stream>> {
         self.started.store(true, Relaxed);
         let mut stream = self.wrap(socket).map_err(|error| refused(&error))?;
         let outcome = Pin::new(&mut stream).connect().await;
@@ -76,7 +77,7 @@ impl Connector {
         if self.demands.direct && ssl.selected_alpn_protocol().is_none() {
             return Err(Error::usage("the server does not know sslnegotiation=direct").help("leave it out"));
         }
-        Ok(Stream(stream))
+        Ok(Bundling::new(Stream(stream), 0))
     }
 }
 
@@ -104,22 +105,22 @@ pub fn reason(error: &ErrorStack) -> &'static str {
     error.errors().iter().find_map(openssl::error::Error::reason).unwrap_or("OpenSSL gives no reason")
 }
 
-impl TlsConnect<Socket> for Connector {
-    type Stream = Stream;
+impl TlsConnect<Bundling<Socket>> for Connector {
+    type Stream = Bundling<Stream>;
     type Error = Error;
-    type Future = BoxFuture<'static, Result<Stream>>;
+    type Future = BoxFuture<'static, Result<Self::Stream>>;
 
-    fn connect(self, socket: Socket) -> Self::Future {
-        Box::pin(self.shake_hands(socket))
+    fn connect(self, socket: Bundling<Socket>) -> Self::Future {
+        Box::pin(self.shake_hands(socket.stream))
     }
 }
 
 pub struct Stream(SslStream<Socket>);
 
-impl TlsStream for Stream {
+impl TlsStream for Bundling<Stream> {
     /// By RFC 5929, the certificate's hash under the function that its signature uses, but never a broken one.
     fn channel_binding(&self) -> ChannelBinding {
-        let hash = self.0.ssl().peer_certificate().and_then(|certificate| {
+        let hash = self.stream.0.ssl().peer_certificate().and_then(|certificate| {
             let function = match signature_digest(&certificate) {
                 Nid::MD5 | Nid::SHA1 => MessageDigest::sha256(),
                 other => MessageDigest::from_nid(other)?,

@@ -2,6 +2,7 @@
 
 mod ahead;
 mod allowance;
+mod bundling;
 mod connection;
 mod copy;
 mod dial;

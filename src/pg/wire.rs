@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, ready};
 
 use tokio::task::AbortHandle;
-use tokio_postgres::config::TargetSessionAttrs;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
 
 use super::allowance::Allowance;
+use super::bundling::Bundling;
 use super::error::{classify_login, unreachable};
 use super::handshake::Connector;
 use super::socket::{Address, Socket};
@@ -38,6 +39,8 @@ impl Wire {
     ) -> Result<Result<Self, tokio_postgres::Error>> {
         let socket = Socket::open(address, config).await.map_err(unreachable)?;
         let (allowance, stirs) = (socket.allowance.clone(), Arc::new(AtomicU64::new(0)));
+        // A server that is asked for TLS answers with one byte.
+        let socket = Bundling::new(socket, usize::from(config.get_ssl_mode() != SslMode::Disable));
         let (client, mut connection) = match config.connect_raw(socket, tls.clone()).await {
             Ok(both) => both,
             Err(refusal) => return Ok(Err(refusal)),
@@ -62,7 +65,7 @@ impl Wire {
     /// Asks the server to stop the running statement. It never says whether it did.
     pub async fn cancel(&self) {
         if let Ok(socket) = Socket::open(&self.address, &Config::new()).await {
-            let _ = self.client.cancel_token().cancel_query_raw(socket, self.tls.clone()).await;
+            let _ = self.client.cancel_token().cancel_query_raw(Bundling::new(socket, 1), self.tls.clone()).await;
         }
     }
 }

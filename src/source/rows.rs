@@ -1,5 +1,7 @@
 //! The rows of a selection as they arrive, masked.
 
+use futures_util::future::BoxFuture;
+
 use super::masking::Masker;
 use super::read::Read;
 use super::reading::Reading;
@@ -25,7 +27,7 @@ impl Read {
         let query = Query { read: self, reading, selection };
         match self.copy(reading, selection).await {
             Ok(copy) => Ok(Rows { query, copy, masker: Masker::new(reading) }),
-            Err(error) => Err(Box::pin(query.explain(error)).await),
+            Err(error) => Err(query.explain(error).await),
         }
     }
 }
@@ -36,7 +38,7 @@ impl Rows<'_> {
         match (self.copy.next().await, &mut self.masker) {
             (Ok(Some(row)), Some(masker)) => masker.mask(row).map(Some),
             (Ok(row), _) => Ok(row),
-            (Err(error), _) => Err(Box::pin(self.query.explain(error)).await),
+            (Err(error), _) => Err(self.query.explain(error).await),
         }
     }
 
@@ -54,9 +56,15 @@ impl Rows<'_> {
     }
 }
 
-impl Query<'_> {
+impl<'a> Query<'a> {
+    /// Inlined, its 50 kB would be part of the stack frame that is entered for each row.
+    #[inline(never)]
+    fn explain(self, error: Error) -> BoxFuture<'a, Error> {
+        Box::pin(self.name_failed_column(error))
+    }
+
     /// The server does not say which expression has failed, so the selection is read again with one at a time.
-    async fn explain(self, error: Error) -> Error {
+    async fn name_failed_column(self, error: Error) -> Error {
         let Reading { table, columns, key, .. } = self.reading;
         let mut computed = columns.iter().copied().filter(|&index| table.columns[index].is_computed()).peekable();
         let key: Vec<usize> = key.iter().flat_map(|key| key.columns()).filter(|part| columns.contains(part)).collect();
