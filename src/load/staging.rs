@@ -88,7 +88,7 @@ impl Staging<'_> {
         let rest = self.target.stage(&stage, produce).await?;
         self.judge_keys(slice, &stage, &mut stream).await?;
 
-        slice.finish(StreamEnd { rows_read: stream.rows_read, last_key: stream.last_key()?, has_rest: rest.is_some() });
+        slice.finish(StreamEnd { last_key: stream.last_key()?, has_rest: rest.is_some() || stream.has_rest });
         slice.refetched.iter().try_for_each(|item| self.entries.remove(StateTable::Refetch, &id, item))?;
         slice.record.latest_version = stream.latest_version();
         let RowStream { parking, counts, early_deletions, rows_read, .. } = stream;

@@ -2,7 +2,7 @@
 
 use super::parking::Parking;
 use super::screening::Screening;
-use crate::model::{self, Batch, BatchSender, Flag, KeyText, Result, Row, RowBuilder, Selection};
+use crate::model::{self, Batch, BatchSender, Flag, KeyText, Range, Result, Row, RowBuilder, Selection};
 use crate::plan::{Fresh, Removal, TablePlan};
 use crate::reconcile::Diff;
 use crate::report::Counts;
@@ -28,6 +28,8 @@ pub struct RowStream<'a> {
     /// The rows that the source has sent, and the key of the last.
     pub rows_read: u64,
     last_key: Vec<u8>,
+    /// Rows lie beyond a range's limit.
+    pub has_rest: bool,
     fresh: Fresh,
     upserts: RowBuilder,
     inserts: RowBuilder,
@@ -54,6 +56,7 @@ impl<'a> RowStream<'a> {
             early_deletions: 0,
             rows_read: 0,
             last_key,
+            has_rest: false,
             fresh,
             upserts,
             inserts,
@@ -79,9 +82,19 @@ impl<'a> RowStream<'a> {
         entries: &mut Entries,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<()> {
-        let mut rows = read.rows(&self.plan.reading, selection).await?;
+        // One row more tells whether the table goes on, which else would take an empty package to find out.
+        let (longer, limit) = match selection {
+            Selection::Range(range) => (
+                Some(Selection::Range(Range { limit: range.limit.map(|rows| rows + 1), ..range.clone() })),
+                range.limit,
+            ),
+            _ => (None, None),
+        };
+        let mut rows = read.rows(&self.plan.reading, longer.as_ref().unwrap_or(selection)).await?;
         let mut unscreened = RowBuilder::default();
-        while let Some(row) = rows.next().await? {
+        while Some(self.rows_read) != limit
+            && let Some(row) = rows.next().await?
+        {
             self.rows_read += 1;
             if self.screening.is_none() {
                 self.take(row, entries)?;
@@ -101,6 +114,9 @@ impl<'a> RowStream<'a> {
         }
         if let (Selection::Range(_), Some(row)) = (selection, rows.last()) {
             self.plan.key_fields(row.fields()).for_each(|field| model::encode_field(field, &mut self.last_key));
+        }
+        while rows.next().await?.is_some() {
+            self.has_rest = true;
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ use crate::model::{Condition, Cut, Error, ErrorKind, Position, Range, Result, Se
 use crate::pipeline::Assignment;
 use crate::plan::delta::full;
 use crate::plan::write::ApplyStrategy;
-use crate::plan::{Attempts, Feed, Fresh, Purpose, Slice, wave};
+use crate::plan::{Attempts, Feed, Fresh, Purpose, Slice, positions, wave};
 use crate::source::Read;
 use crate::state::{StateStore, TargetConnection};
 
@@ -121,6 +121,7 @@ impl Wave<'_> {
         let opened = opened.await;
         lead.end_with(opened.as_ref().map(drop).map_err(Error::clone)).await?;
         let (packages, reads, cut) = opened?;
+        let is_at_cut = cut.as_ref().is_some_and(|(cut, _)| reads.iter().all(|read| read.snapshot == cut.snapshot));
 
         let (jobs, mut running, mut loaded) = (self.new_jobs(packages.len()).await?, JoinSet::new(), BTreeSet::new());
         for ((mut package, read), job) in packages.into_iter().zip(reads).zip(jobs) {
@@ -139,7 +140,7 @@ impl Wave<'_> {
                 ready.push(job);
                 next += 1;
                 if !joins || (running.is_empty() && staged.is_empty()) {
-                    self.commit(take(&mut ready), cut.as_ref()).await?;
+                    self.commit(take(&mut ready), cut.as_ref(), is_at_cut).await?;
                 }
             }
         }
@@ -219,14 +220,18 @@ impl Wave<'_> {
         try_join_all((store.head().request + 1..).take(count).map(begin)).await
     }
 
-    /// One transaction, on the connection of the first job. Each job is a request of its own.
-    async fn commit(&mut self, mut jobs: Vec<Job>, cut: Option<&(Cut, Witness)>) -> Result<()> {
+    /// One transaction, on the connection of the first job. Each job is a request of its own. With `is_at_cut`, all
+    /// have read the source as it was at the cut.
+    async fn commit(&mut self, mut jobs: Vec<Job>, cut: Option<&(Cut, Witness)>, is_at_cut: bool) -> Result<()> {
         let [first, others @ ..] = &mut jobs[..] else { return Ok(()) };
         others.iter_mut().try_for_each(|other| first.absorb(other))?;
         let mut change = self.store.change();
         change.head.witness = cut.map(|(_, witness)| witness.clone()).or(change.head.witness);
         let add = |job: &mut Job| job.add_to(&mut change, self.store, cut.map(|(cut, _)| cut.number));
         let requests = jobs.iter_mut().map(add).collect::<Result<Vec<_>>>()?;
+        if let Some((cut, _)) = cut.filter(|_| is_at_cut && !self.assignment.target.by_request) {
+            positions::take_free_head(self.store.state(), cut, &mut change.head, &mut change.records);
+        }
         self.store.commit_beside(&mut jobs[0].target, change).await?;
         for (Job { mut target, label, slices, .. }, request) in jobs.into_iter().zip(requests) {
             if let Some(request) = request {

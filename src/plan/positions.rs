@@ -26,6 +26,18 @@ pub fn move_head(state: &State, goal: &Cut, quiet: &BTreeSet<&String>, changed: 
     }
 }
 
+/// Lets the tables that have been read whole at `cut` follow the head at once, if it can move there and leave none
+/// behind. That spares them a commit of its own.
+pub fn take_free_head(state: &State, cut: &Cut, head: &mut HeadState, changed: &mut BTreeMap<String, TableRecord>) {
+    let has_arrived = |record: &TableRecord| record.is_live() && record.pin.as_ref().is_some_and(|pin| pin.cut == *cut);
+    let is_free = head.cut.as_ref() == Some(cut)
+        || !state.records.values().any(|record| record.is_live() && record.is_captured());
+    if is_free && changed.values().any(has_arrived) {
+        move_head(state, cut, &BTreeSet::new(), changed);
+        head.cut = Some(cut.clone());
+    }
+}
+
 /// Gives `cut` to the tables that start a first load or a repair. One that skips its data is live from there.
 pub fn give_cut<'a>(head: &mut HeadState, records: impl Iterator<Item = &'a mut TableRecord>, cut: &Cut) {
     let is_at_head = head.cut.get_or_insert_with(|| cut.clone()) == cut;
@@ -43,6 +55,21 @@ mod tests {
 
     use super::*;
     use crate::plan::examples::{Example, cut};
+
+    #[test]
+    fn a_first_load_takes_the_head_only_if_it_was_read_at_the_cut_and_leaves_no_table_behind() {
+        let live = Example::new("").loaded().enrolment().record;
+        // The table's pin, and whether another is live at cut 5; then the head, and whether the table follows it.
+        for (pin, has_other, expected) in [(9, false, (9, true)), (7, false, (5, false)), (9, true, (5, false))] {
+            let (mut state, mut record) = (State::default(), live.clone());
+            state.head.cut = Some(cut(5));
+            state.records.extend(has_other.then(|| ("other".to_owned(), Arc::new(live.clone()))));
+            record.pin = Some(cut(pin).into());
+            let (mut head, mut changed) = (state.head.clone(), [("t".to_owned(), record)].into());
+            take_free_head(&state, &cut(9), &mut head, &mut changed);
+            assert_eq!(((head.cut.unwrap().number, changed["t"].follows_head()), changed.len()), (expected, 1));
+        }
+    }
 
     #[test]
     fn only_a_table_that_is_at_the_goal_follows_the_head() {

@@ -66,10 +66,9 @@ pub struct Slice {
 
 /// How far a slice's rows went.
 pub struct StreamEnd {
-    pub rows_read: u64,
     /// Of a range that was not empty.
     pub last_key: Option<KeyText>,
-    /// The repair or the new values go on in another request.
+    /// The range, the repair or the new values go on in another request.
     pub has_rest: bool,
 }
 
@@ -161,10 +160,8 @@ impl Slice {
             Feed::Select(Selection::Range(Range { through: Some(last), .. })) => {
                 self.end_package(Some(LoadedPart::ThroughKey(last.clone())));
             }
-            Feed::Select(Selection::Range(Range { limit, after, .. }))
-                if Some(end.rows_read) == *limit || self.plan.awaits_key =>
-            {
-                self.filled = Some(end.rows_read) != *limit;
+            Feed::Select(Selection::Range(Range { after, .. })) if end.has_rest || self.plan.awaits_key => {
+                self.filled = !end.has_rest;
                 let last = end.last_key.or_else(|| after.clone());
                 self.end_package(Some(last.map_or(LoadedPart::Nothing, LoadedPart::ThroughKey)));
             }

@@ -74,15 +74,15 @@ mod tests {
     }
 
     #[test]
-    fn a_first_load_ends_with_a_short_package_and_then_looks_for_strangers() {
-        let finished = |start, rows_read| -> TableRecord {
+    fn a_first_load_ends_with_its_last_row_and_then_looks_for_strangers() {
+        let finished = |start, has_rest| -> TableRecord {
             let mut slice = planned("", &[Event::FirstLoadOrdered(start)], ApplyStrategy::Usual);
-            slice.finish(StreamEnd { rows_read, last_key: Some(vec![Some("7".into())]), has_rest: false });
+            slice.finish(StreamEnd { last_key: Some(vec![Some("7".into())]), has_rest });
             assert_eq!(slice.more, !slice.record.is_live());
             slice.record
         };
-        assert!(finished(Start::Empty, 10).is_in_first_load());
-        assert!(finished(Start::Empty, 9).is_live());
-        assert!(finished(Start::Filled, 9).due_repair().is_some());
+        assert!(finished(Start::Empty, true).is_in_first_load());
+        assert!(finished(Start::Empty, false).is_live());
+        assert!(finished(Start::Filled, false).due_repair().is_some());
     }
 }

@@ -115,3 +115,14 @@ fn one_worker_tries_the_way_to_a_large_table_that_has_its_index() {
     s.run("init");
     s.assert_same("item");
 }
+
+#[test]
+fn a_full_package_that_holds_the_last_row_ends_the_first_load() {
+    for (rows, state) in [(40, "state=live"), (41, "state=loading")] {
+        let s = scenario("max_package_rows = 10", "");
+        s.sql(&format!("create table t(id int primary key); insert into t select generate_series(1, {rows}); analyze"));
+        s.kill_at("init", "after-commit:5");
+        s.attempt("status").shows("public.t", state);
+        s.assert_holds("t", "select * from t where id <= 40");
+    }
+}
