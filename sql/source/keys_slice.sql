@@ -1,5 +1,6 @@
 {# The obvious join of the shadow to the table would move a row once for each change, and lose the deleted ones.
-   So the keys are made distinct first, and each is looked up alone: the cost follows the changes, not the table. #}
+   So the keys are made distinct first, and each is looked up alone: the cost follows the changes, not the table.
+   With `one_pass` they are so many that a merge with the table's index costs less. #}
 {% macro keys(prefix="") %}{% for k in key %}{{ prefix }}key_{{ loop.index }}{{ ", " if not loop.last }}{% endfor %}{% endmacro %}
 {% macro each(field) %}{{ key | map(attribute=field) | join(", ") }}{% endmacro %}
 {% macro lookup() %}{{ key | map(attribute="lookup") | join(" AND ") }}{% endmacro %}
@@ -49,13 +50,19 @@ FROM (
 {% endif %}
   GROUP BY {{ keys() }} ORDER BY {{ "changed_at, " if not by_key }}{{ keys() }}
 ) AS {{ touched }}
-LEFT JOIN LATERAL (
+LEFT JOIN {{ "LATERAL " if not one_pass }}(
   SELECT true AS found, {{ mark }} AS mark{% for value in values %}, {{ value }} AS c{{ loop.index }}{% endfor +%}
 {% for k in key %}{% if k.spelled %}
     , {{ k.kept }} AS key_{{ loop.index }}
 {% endif %}{% endfor %}
+{% if one_pass %}
+    {% for k in key %}, {{ k.stored }} AS key_{{ loop.index }}{% endfor +%}
+  FROM {{ table }} WHERE {{ filter }}
+) AS sm_row ON {% for k in key %}{{ " AND " if not loop.first }}sm_row.key_{{ loop.index }} {{ k.equals }}{% endfor +%}
+{% else %}
   FROM {{ table }} WHERE {{ lookup() }} AND {{ filter }} LIMIT 1
 ) AS sm_row ON true
+{% endif %}
 {% if keep_truncated %}
 {# A row that is gone although its last change was no deletion went by TRUNCATE. #}
 WHERE sm_row.found OR {{ touched }}.deleted OR EXISTS (SELECT FROM {{ table }} WHERE {{ lookup() }})

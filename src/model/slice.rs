@@ -59,6 +59,8 @@ pub struct KeySet {
     pub listed: Vec<KeyText>,
     /// Many changes may wait. If so, their rows may come in the order of their keys, rather than of their last changes.
     pub by_key: bool,
+    /// The rows of keys that have only been inserted are to be marked, which makes the source sort twice as long.
+    pub marks_inserts: bool,
 }
 
 /// The changes that are visible in one snapshot and not in an earlier one, or a stretch of them.

@@ -4,6 +4,7 @@ use tokio_postgres::types::Type;
 
 use super::catalog::SourceColumn;
 use super::handle::fixed;
+use super::probe::Backlog;
 use super::read::Read;
 use super::reading::Reading;
 use crate::model::{Kind, Result, Selection};
@@ -21,10 +22,15 @@ pub(super) struct SizeLimit {
 
 impl Read {
     /// The tests take a sixth of the source's time for short rows, so a large read first asks whether it needs them.
-    pub(super) async fn size_limit(&self, reading: &Reading, selection: &Selection) -> Result<SizeLimit> {
+    pub(super) async fn size_limit(
+        &self,
+        reading: &Reading,
+        selection: &Selection,
+        backlog: Backlog,
+    ) -> Result<SizeLimit> {
         let limit = SizeLimit { bytes: self.source.max_value_size, is_out_of_reach: false };
         let is_large = matches!(selection, Selection::Range(range) if range.limit.is_none_or(|rows| rows >= MANY_ROWS));
-        if !is_large || reading.table.estimated_rows() < MANY_ROWS {
+        if !(is_large || backlog == Backlog::Dense) || reading.table.estimated_rows() < MANY_ROWS {
             return Ok(limit);
         }
         // A size from any time after the snapshot covers all that it shows.

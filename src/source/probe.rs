@@ -8,8 +8,11 @@ use futures_util::future::join_all;
 use minijinja::context;
 
 use super::capture::CaptureId;
+use super::catalog::SourceColumn;
 use super::handle::{first, render};
+use super::key::{Key, KeyPart};
 use super::read::{Access, Read};
+use super::reading::Reading;
 use super::span;
 use crate::model::{Error, Page, Result, Snapshot, Span};
 use crate::pg::quote_literal;
@@ -20,6 +23,9 @@ const CHANGE_BYTES: u64 = 52;
 const MANY_CAPTURES: usize = 50;
 /// The changes that tell the shape of a backlog.
 const SAMPLE: i64 = 4000;
+/// With so many changes for each page of a table, the pass costs at most what the searches would, even for tiny rows.
+const DENSE_CHANGES_PER_PAGE: u64 = 20;
+const PAGES: &str = "SELECT pg_catalog.pg_relation_size($1::oid) / current_setting('block_size')::bigint";
 const SIZES: &str = "SELECT shadow, pg_catalog.pg_relation_size(shadow::regclass) FROM unnest($1::text[]) AS shadow";
 /// A change that format 1 recorded has a number in place of its time, which reads as a time long before this.
 const EARLIEST_YEAR: i32 = 2000;
@@ -33,6 +39,8 @@ pub(super) enum Backlog {
         inserts: bool,
     },
     Wide,
+    /// Wide, and so large beside its table that one pass through the key's index is cheaper than a search for each key.
+    Dense,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +56,13 @@ pub struct Waiting {
     pub changes: u64,
     /// When the oldest was made, by the source's clock. Unknown for one that format 1 recorded.
     pub since: Option<DateTime<Utc>>,
+}
+
+/// Whether the table's index has the order of the shadow's keys, and rows that have not changed cost nothing else.
+fn suits_one_pass(reading: &Reading, key: &Key) -> bool {
+    let is_plain = |part: &KeyPart| !part.spelled && part.collation.is_none() && part.operator_schema == "pg_catalog";
+    let computes = reading.filter.is_some() || reading.table.columns.iter().any(SourceColumn::is_computed);
+    key.proven && key.parts.iter().all(is_plain) && reading.table.relkind == 'r' && !computes
 }
 
 impl Read {
@@ -125,8 +140,9 @@ impl Read {
         Ok(tokio::try_join!(biased; self.steer(Access::IndexInOrder), self.connection.query_once(sql))?.1)
     }
 
-    pub(super) async fn sample(&self, capture: CaptureId, key_parts: usize, span: &Span) -> Result<Backlog> {
-        let keys = (1..=key_parts).map(|number| format!("key_{number}")).collect::<Vec<_>>().join(", ");
+    pub(super) async fn sample(&self, reading: &Reading, span: &Span) -> Result<Backlog> {
+        let Some((capture, key)) = reading.capture.zip(reading.key.as_ref()) else { return Ok(Backlog::Small) };
+        let keys = (1..=key.parts.len()).map(|number| format!("key_{number}")).collect::<Vec<_>>().join(", ");
         let shadow = self.shadow(capture).await?;
         let sql = render("sample", context! { shadow, capture, ranges => span::ranges(span), keys, limit => SAMPLE })?;
         let rows = self.first_changes(&sql).await?;
@@ -135,8 +151,16 @@ impl Read {
         Ok(match changes {
             ..SAMPLE => Backlog::Small,
             _ if keys * 2 <= changes => Backlog::Repetitive { inserts: row.get(2) },
+            _ if suits_one_pass(reading, key) && self.is_dense(reading, capture, span).await? => Backlog::Dense,
             _ => Backlog::Wide,
         })
+    }
+
+    /// It goes by the table's size, since its statistics may be of any age.
+    async fn is_dense(&self, reading: &Reading, capture: CaptureId, span: &Span) -> Result<bool> {
+        let pages: Option<i64> = first(&self.connection.query(PAGES, &[&reading.table.oid]).await?)?.get(0);
+        let least = pages.map_or(u64::MAX, |pages| pages.unsigned_abs() * DENSE_CHANGES_PER_PAGE);
+        Ok(self.capacity(&[capture]).await? >= least && self.count(capture, span).await? >= least)
     }
 
     /// How many changes a package of at most `limit` takes from the span, and its last one if more wait behind it.

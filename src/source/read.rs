@@ -65,14 +65,21 @@ pub(super) enum Access {
     IndexInOrder,
     /// For many distinct keys, which the planner would hash first and then sort too, in three times as long.
     IndexAndSort,
+    /// As that, and they meet the table in one pass through its index.
+    IndexAndMerge,
 }
 
 impl Access {
     pub fn sql(self) -> String {
-        let (scans, bitmaps, hashes) = (self == Self::Any, self != Self::IndexInOrder, self != Self::IndexAndSort);
+        let (scans, bitmaps) = (self == Self::Any, self != Self::IndexInOrder);
+        let hashes = !matches!(self, Self::IndexAndSort | Self::IndexAndMerge);
+        let joins = match self {
+            Self::IndexAndMerge => "; SET LOCAL enable_nestloop = off; SET LOCAL enable_hashjoin = off",
+            _ => "",
+        };
         format!(
             "ROLLBACK TO locked; SET LOCAL enable_seqscan = {scans}; SET LOCAL enable_bitmapscan = {bitmaps}; \
-             SET LOCAL enable_hashagg = {hashes}"
+             SET LOCAL enable_hashagg = {hashes}{joins}"
         )
     }
 }

@@ -84,16 +84,15 @@ impl Read {
 
     async fn copy_for(&self, reading: &Reading, selection: &Selection) -> Result<(Access, String)> {
         let selection = &*unsealed(reading, selection);
-        let backlog = match (selection, reading.capture.zip(reading.key.as_ref())) {
-            (Selection::Keys(KeySet { changes: Some(span), by_key: true, .. }), Some((capture, key))) => {
-                self.sample(capture, key.parts.len(), span).await?
-            }
+        let backlog = match selection {
+            Selection::Keys(KeySet { changes: Some(span), by_key: true, .. }) => self.sample(reading, span).await?,
             _ => Backlog::Small,
         };
         let access = match selection {
             Selection::Rows { .. } | Selection::Constants => Access::Any,
             Selection::Keys(keys) if !keys.partitions.is_empty() => Access::Any,
             Selection::Keys(_) if backlog == Backlog::Wide => Access::IndexAndSort,
+            Selection::Keys(_) if backlog == Backlog::Dense => Access::IndexAndMerge,
             Selection::Keys(_) | Selection::Range(_) => Access::Index,
         };
         let (partitions, pruning) = match selection {
@@ -104,7 +103,7 @@ impl Read {
         };
         let filter = reading.filter_sql() + &pruning;
         let whence = context! { partitions, filter, shadow => self.source.shadow_of(reading) };
-        let rows = row_context(reading, &self.size_limit(reading, selection).await?);
+        let rows = row_context(reading, &self.size_limit(reading, selection, backlog).await?);
         let sql = statement(reading, selection, backlog, context! { ..whence, ..rows })?;
         Ok((access, sql))
     }
@@ -211,6 +210,8 @@ fn keys_context(reading: &Reading, key: &Key, keys: &KeySet, backlog: Backlog) -
             spelled => part.spelled,
             kept => part.kept(column, &table.alias()),
             from_text => part.keep(column, &listed),
+            stored => reading.column_sql(part.column),
+            equals => format!("{} {}", part.operator("="), part.collate(&typed)),
             lookup => format!("{} {} {}", reading.column_sql(part.column), part.operator("="), part.collate(&typed)),
         });
     }
@@ -221,7 +222,8 @@ fn keys_context(reading: &Reading, key: &Key, keys: &KeySet, backlog: Backlog) -
         key => parts,
         respelled => respelled.join(" OR "),
         by_key => backlog != Backlog::Small,
-        finds_inserts => backlog != Backlog::Repetitive { inserts: false },
+        one_pass => backlog == Backlog::Dense,
+        finds_inserts => keys.marks_inserts && backlog != Backlog::Repetitive { inserts: false },
         keep_truncated => reading.keep_truncated,
         touched,
         capture => reading.capture,

@@ -71,7 +71,8 @@ pub fn plan(slice: &mut Slice, backlog: Backlog<'_>, cuts: &Cuts) -> Result<(), 
         slice.fresh = Fresh::Inserted;
     }
     let by_key = capacity > MANY_CHANGES && policy.mode.is_keyed();
-    let mut keys = KeySet { partitions, by_key, ..KeySet::default() };
+    let mut keys =
+        KeySet { partitions, by_key, marks_inserts: slice.insertable() == Fresh::Inserted, ..KeySet::default() };
     slice.record.pin = Some(position.clone());
     if let Some(Stretch { span, end }) = stretch {
         slice.more = span.through.is_some() || end != cuts.goal;

@@ -119,3 +119,51 @@ fn few_keys_are_looked_up_in_their_own_partitions_alone() {
     s.run("load").counts("upserted=601");
     s.assert_same("visit");
 }
+
+/// How often the load has searched the table's index.
+fn searches_of_a_load(s: &Scenario, table: &str, counts: &str) -> u32 {
+    let searches = || {
+        s.source.wait_for_statistics();
+        let query = format!("select sum(idx_scan) from pg_stat_user_indexes where relname = '{table}'");
+        s.source.value(&query).parse::<u32>().unwrap()
+    };
+    let before = searches();
+    s.run("load").counts(counts);
+    searches() - before
+}
+
+#[test]
+fn changes_to_much_of_a_table_are_read_in_one_pass() {
+    for (settings, marking) in [
+        ("", "delete from line where number = 7"),
+        ("write = 'history'", "delete from line where number = 7"),
+        (
+            "write = 'flag'\ndelete_field = 'gone'\ndelete_values = ['true']",
+            "update line set gone = true where number = 7",
+        ),
+    ] {
+        let s = Scenario::postgres();
+        s.configure_table("line", settings);
+        s.sql(
+            "create table line(day date, number smallint, note text, gone bool, primary key (day, number));
+             insert into line select date '2024-01-01' + n / 100, n % 100, 'old' from generate_series(0, 19999) n",
+        );
+        s.run("init");
+        s.sql(&format!(
+            "update line set note = null where number >= 20; delete from line where number = 50; {marking};
+             insert into line values ('-infinity', -32768), ('infinity', 32767), ('2024-01-01', 100);
+             update line set number = 101 where number = 0"
+        ));
+        assert!(searches_of_a_load(&s, "line", "upserted=16003 deleted=600") < 10, "{settings}");
+        s.run("verify").counts("compared=19603 missing=0 extra=0 different=0");
+    }
+}
+
+#[test]
+fn many_changes_in_a_table_that_has_outgrown_its_statistics_are_still_searched_for() {
+    let s = initialised("create table item(id int primary key, filler text) with (autovacuum_enabled = off)");
+    s.sql("analyze item; insert into item select n, repeat('x', 200) from generate_series(1, 40000) n");
+    s.run("load");
+    s.sql("update item set filler = null where id % 2 = 0");
+    assert!(searches_of_a_load(&s, "item", "upserted=20000") >= 20000);
+}
