@@ -216,6 +216,12 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+impl Command {
+    pub fn needs_tables(&self) -> bool {
+        !matches!(self, Self::Retire { .. } | Self::Uninstall { .. })
+    }
+}
+
 #[derive(Subcommand)]
 pub enum RequestsAction {
     /// List the loads, oldest first (the default)

@@ -21,6 +21,7 @@ mod status;
 mod verify;
 mod watch;
 
+use std::cell::Cell;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +33,7 @@ use progress::Progress;
 use serde_json::json;
 
 use crate::commands;
-use crate::config::{ConfigSource, TablePattern};
+use crate::config::{Config, ConfigSource, Engine, TablePattern};
 use crate::model::Error;
 use crate::pipeline::Pipeline;
 use crate::plan::{InitOptions, Scope};
@@ -45,7 +46,6 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    heap::share_between_threads();
     let Arguments { global, command } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return output::print_clap_error(&error),
@@ -61,21 +61,36 @@ pub fn main() -> ExitCode {
 }
 
 fn start(global: &Global, command: Command, progress: Arc<Progress>) -> Result<Outcome, Failure> {
+    let reads_config = !matches!(command, Command::Man | Command::Completions { .. });
+    let config: Option<Result<Config, Failure>> =
+        reads_config.then(|| Ok(config_source(global, command.needs_tables())?.load()?));
+    // DuckDB's threads would wait for each other at one heap, for a seventh of their time.
+    let runs_duckdb = |config: &Config| {
+        config.targets.iter().any(|target| matches!(target.engine, Engine::DuckDb | Engine::DuckLake))
+    };
+    if !config.iter().flatten().any(runs_duckdb) {
+        heap::share_between_threads();
+    }
     // A worker that blocks on a file must leave another to notice that a migration waits for us.
     let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     runtime.worker_threads(workers).thread_stack_size(STACK_BYTES).enable_all();
     let runtime = runtime.build().map_err(Error::from)?;
-    let outcome = runtime.block_on(dispatch(global, command, progress));
+    let outcome = runtime.block_on(dispatch(global, command, config, progress));
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     outcome
 }
 
-async fn dispatch(global: &Global, command: Command, progress: Arc<Progress>) -> Result<Outcome, Failure> {
-    let needs_tables = !matches!(command, Command::Retire { .. } | Command::Uninstall { .. });
-    let open = || -> Result<Pipeline, Failure> {
-        Ok(Pipeline::new(config_source(global, needs_tables)?.load()?, progress.clone())?)
-    };
+/// `config` has been read already. A command that asks for it twice gets it read again.
+async fn dispatch(
+    global: &Global,
+    command: Command,
+    config: Option<Result<Config, Failure>>,
+    progress: Arc<Progress>,
+) -> Result<Outcome, Failure> {
+    let (needs_tables, config) = (command.needs_tables(), Cell::new(config));
+    let config = || config.take().unwrap_or_else(|| Ok(config_source(global, needs_tables)?.load()?));
+    let open = || -> Result<Pipeline, Failure> { Ok(Pipeline::new(config()?, progress.clone())?) };
     let scope = |tables: Vec<TablePattern>| Scope { tables, only: global.only.clone() };
     let refuse_only = |command: &str| match global.only {
         Some(_) => Err(Error::usage(format!("`{command}` cannot be narrowed with --only"))
@@ -99,7 +114,7 @@ async fn dispatch(global: &Global, command: Command, progress: Arc<Progress>) ->
         Command::Run => {
             let signals = Signals::listen()?;
             let source = config_source(global, needs_tables)?;
-            let signal = service::run(source.load()?, source, global.only.clone(), signals, progress.clone()).await?;
+            let signal = service::run(config()?, source, global.only.clone(), signals, progress.clone()).await?;
             Ok(Outcome::new(&json!({ "stopped_by": signal }), String::new()))
         }
         Command::Status { watch: true, .. } if global.json => {
