@@ -7,18 +7,20 @@ import statistics
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 
 import contenders
 import throughput
 import work
-from lab import Database, Failure, Lab, timed, wait_until
-from report import Figure, interleave
+from lab import Database, Failure, Lab, Process, timed, wait_until
+from report import Figure, interleave, medians
 
 HUGE = 10_000_000
 REQUESTS = 1000
 # So many requests make one figure: several turns of the upkeep, which belongs to their cost.
 WINDOW = 64
+TURN = 16
 # Runs a script, and prints the seconds from connecting to closing, or else the value that it ends with.
 CLIENT = """
 import sys, time, duckdb
@@ -79,6 +81,9 @@ class Warehouse:
         source = f"LOAD postgres_scanner; ATTACH '{self.source.dsn}' AS pg (TYPE postgres, READ_ONLY)"
         script = f"{source}; {self.attach}; CREATE TABLE orders AS FROM pg.orders"
         return float(self.python(CLIENT, script, "seconds"))
+
+    def cpu_of_a_scan(self) -> float:
+        return float(self.python(SCANS, self.attach))
 
     def check_equal(self) -> None:
         theirs, ours = self.source.sql(DIGEST), self.python(CLIENT, f"{self.attach}; {DIGEST}", "value")
@@ -151,33 +156,47 @@ def memory(lab: Lab, _rounds: int) -> Iterator[Figure]:
         yield Figure(f"{HUGE:,} rows in {form}: peak memory", max(peaks.values()), " MB", basis, at_most=768)
 
 
-def ageing(lab: Lab, _rounds: int) -> Iterator[Figure]:
-    """Each request inserts 5 rows, updates 10 and deletes 2, all over the table."""
-    with warehouse(lab, work.ROWS, is_lake=True) as target:
-        lab.run(*target.command, "init")
-        source, requests, scans = target.source, [], [float(target.python(SCANS, target.attach))]
-        catalog = target.folder / "catalog.db"
+def small_request(target: Warehouse, number: int) -> None:
+    """It inserts 5 rows, updates 10 and deletes 2, all over the table, and waits for the daemon."""
+    catalog = target.folder / "catalog.db"
+    ids = [str((number * 12 + n) * 7919 % (work.ROWS + number * 5) + 1) for n in range(12)]
+    first, before = work.ROWS + number * 5 + 1, newest_head(catalog)
+    target.source.sql(f"""INSERT INTO orders SELECT {work.NEW_ROW} FROM generate_series({first}, {first + 4}) AS n;
+        UPDATE orders SET amount = amount + 1 WHERE id IN ({", ".join(ids[:10])});
+        DELETE FROM orders WHERE id IN ({", ".join(ids[10:])})""")
+    wait_until("the request has landed", lambda: newest_head(catalog) > before)
 
-        def request(number: int) -> None:
-            ids = [str((number * 12 + n) * 7919 % (work.ROWS + number * 5) + 1) for n in range(12)]
-            first, before = work.ROWS + number * 5 + 1, newest_head(catalog)
-            source.sql(f"""INSERT INTO orders SELECT {work.NEW_ROW} FROM generate_series({first}, {first + 4}) AS n;
-                UPDATE orders SET amount = amount + 1 WHERE id IN ({", ".join(ids[:10])});
-                DELETE FROM orders WHERE id IN ({", ".join(ids[10:])})""")
-            wait_until("the request has landed", lambda: newest_head(catalog) > before)
 
-        with lab.running(*target.command, "run") as daemon:
-            request(0)
-            for number in range(1, REQUESTS + 1):
-                start = daemon.cpu_seconds()
-                request(number)
-                requests.append(daemon.cpu_seconds() - start)
-        lab.run(*target.command, "load")
-        scans.append(float(target.python(SCANS, target.attach)))
-    costs = {"request": [statistics.mean(requests[:WINDOW]), statistics.mean(requests[-WINDOW:])], "scan": scans}
-    for what, (first, last) in costs.items():
-        title = f"A lake after {REQUESTS:,} small requests: CPU of a {what}, against the first"
-        yield Figure(title, last / first, "×", f"{last * 1000:.0f} ms against {first * 1000:.0f} ms", at_most=2)
+def cpu_of_a_turn(target: Warehouse, daemon: Process, numbers: Iterator[int]) -> float:
+    """For each of its requests."""
+    start = daemon.cpu_seconds()
+    for number in islice(numbers, TURN):
+        small_request(target, number)
+    return (daemon.cpu_seconds() - start) / TURN
+
+
+def ageing(lab: Lab, rounds: int) -> Iterator[Figure]:
+    """An old lake and a new one take turns, so that the machine's swings reach both."""
+    with warehouse(lab, work.ROWS, is_lake=True) as old, warehouse(lab, work.ROWS, is_lake=True) as new:
+        lab.run(*old.command, "init")
+        lab.run(*new.command, "init")
+        with lab.running(*old.command, "run") as old_daemon:
+            for number in range(REQUESTS):
+                small_request(old, number)
+            scans = interleave(rounds, {"old": old.cpu_of_a_scan, "new": new.cpu_of_a_scan})
+            with lab.running(*new.command, "run") as new_daemon:
+                # The first request also pays for the start.
+                small_request(new, 0)
+                turns: dict[str, Callable[[], float]] = {
+                    "old": partial(cpu_of_a_turn, old, old_daemon, count(REQUESTS)),
+                    "new": partial(cpu_of_a_turn, new, new_daemon, count(1)),
+                }
+                requests = interleave(WINDOW // TURN, turns)
+    means = {age: statistics.mean(seconds) for age, seconds in requests.items()}
+    for what, cost in {"request": means, "scan": medians(scans)}.items():
+        title = f"A lake after {REQUESTS:,} small requests: CPU of a {what}, against a new one"
+        basis = f"{cost['old'] * 1000:.0f} ms against {cost['new'] * 1000:.0f} ms"
+        yield Figure(title, cost["old"] / cost["new"], "×", basis, at_most=2)
 
 
 def newest_head(catalog: Path) -> int:
