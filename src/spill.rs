@@ -14,7 +14,7 @@ struct Scratch {
 
 /// Where some bytes are in a scratch file.
 #[derive(Clone, Copy)]
-struct Extent {
+pub struct Extent {
     offset: u64,
     length: usize,
 }
@@ -39,10 +39,44 @@ impl Scratch {
     fn read_onto(&self, extent: Extent, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         out.resize(start + extent.length, 0);
-        self.file
-            .iter()
-            .try_for_each(|file| file.read_exact_at(&mut out[start..], extent.offset))
-            .map_err(scratch_error)
+        self.read(extent.offset, &mut out[start..])
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.file.iter().try_for_each(|file| file.read_exact_at(out, offset)).map_err(scratch_error)
+    }
+}
+
+/// Below this, the bytes of a [`ByteFile`] wait in memory.
+const TAIL_BYTES: usize = 128 * 1024;
+
+/// Runs of bytes, each of which can be read any number of times.
+#[derive(Default)]
+pub struct ByteFile {
+    scratch: Scratch,
+    tail: Vec<u8>,
+}
+
+impl ByteFile {
+    /// Keeps what `write` adds to the vector.
+    pub fn append<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<T>) -> Result<(Extent, T)> {
+        let start = self.tail.len();
+        let value = write(&mut self.tail)?;
+        let extent = Extent { offset: self.scratch.length + start as u64, length: self.tail.len() - start };
+        if self.tail.len() >= TAIL_BYTES {
+            self.scratch.append(&self.tail)?;
+            self.tail.clear();
+            self.tail.shrink_to(8 * TAIL_BYTES);
+        }
+        Ok((extent, value))
+    }
+
+    pub fn read<'a>(&'a self, extent: Extent, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        if let Some(start) = extent.offset.checked_sub(self.scratch.length) {
+            return Ok(&self.tail[start as usize..][..extent.length]);
+        }
+        buffer.resize(extent.length, 0);
+        self.scratch.read(extent.offset, buffer).map(|()| &buffer[..])
     }
 }
 
@@ -61,12 +95,6 @@ pub struct Cursor {
     byte: usize,
 }
 
-impl Cursor {
-    pub fn after(self, row: Row<'_>) -> Self {
-        Self { byte: self.byte + row.as_bytes().len(), ..self }
-    }
-}
-
 impl RowFile {
     /// Where the next row is built.
     pub fn builder(&mut self) -> Result<&mut RowBuilder> {
@@ -76,26 +104,12 @@ impl RowFile {
         Ok(&mut self.tail)
     }
 
-    /// Gives the place of the batch's first row.
-    pub fn push_batch(&mut self, batch: &Batch) -> Result<Cursor> {
-        if !batch.is_full() {
-            let byte = self.builder()?.len();
-            self.tail.push_encoded(&batch.bytes);
-            return Ok(Cursor { batch: self.batches.len(), byte });
-        }
-        for bytes in [&self.tail.take().bytes, &batch.bytes].into_iter().filter(|bytes| !bytes.is_empty()) {
-            self.batches.push(self.scratch.append(bytes)?);
-        }
-        Ok(Cursor { batch: self.batches.len() - 1, byte: 0 })
-    }
-
     pub fn append(&mut self, other: Self) -> Result<()> {
         if self.is_empty() {
             *self = other;
             return Ok(());
         }
-        (0..=other.batches.len())
-            .try_for_each(|index| self.push_batch(&other.batch(index)?.unwrap_or_default()).map(drop))
+        other.take_from(Cursor::default(), |row| self.builder().map(|own| own.push_row(row)).map(|()| true)).map(drop)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -111,12 +125,6 @@ impl RowFile {
         Ok(Some(Batch { bytes: bytes.into(), fresh: false }))
     }
 
-    /// The rest of the batch at `cursor`, and where the next one starts.
-    pub fn batch_from(&self, cursor: Cursor) -> Result<Option<(Batch, Cursor)>> {
-        let rest = |batch: Batch| Batch { bytes: batch.bytes.slice(cursor.byte..), ..batch };
-        Ok(self.batch(cursor.batch)?.map(|batch| (rest(batch), Cursor { batch: cursor.batch + 1, byte: 0 })))
-    }
-
     pub async fn send(&self, to: &BatchSender) -> Result<()> {
         for index in 0..=self.batches.len() {
             to.send(self.batch(index)?.unwrap_or_default()).await?;
@@ -130,14 +138,14 @@ impl RowFile {
         mut cursor: Cursor,
         mut take: impl FnMut(Row<'_>) -> Result<bool>,
     ) -> Result<Option<Cursor>> {
-        while let Some((batch, next)) = self.batch_from(cursor)? {
-            for row in batch.rows() {
+        while let Some(batch) = self.batch(cursor.batch)? {
+            for row in (Batch { bytes: batch.bytes.slice(cursor.byte..), ..batch }).rows() {
                 if !take(row)? {
                     return Ok(Some(cursor));
                 }
-                cursor = cursor.after(row);
+                cursor.byte += row.as_bytes().len();
             }
-            cursor = next;
+            cursor = Cursor { batch: cursor.batch + 1, byte: 0 };
         }
         Ok(None)
     }

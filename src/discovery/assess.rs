@@ -1,5 +1,6 @@
 //! From a binding to a table's migration and plan. Every command and the daemon come this way, so they cannot disagree.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::computed::{bind_columns, check_computed};
@@ -19,6 +20,8 @@ pub struct Discovery {
     schemas: SchemaCache,
     /// Read at most once after each `bind`.
     owners: Option<Owners>,
+    /// The tables that count as missing until their migrations have run, although we have made them.
+    pub created_ahead: HashMap<TableName, Arc<Layout>>,
 }
 
 /// What a table needs before it can be loaded.
@@ -36,7 +39,7 @@ pub struct Assessment {
 
 impl Discovery {
     pub fn new(assignment: Arc<Assignment>) -> Self {
-        Self { assignment, schemas: SchemaCache::default(), owners: None }
+        Self { assignment, schemas: SchemaCache::default(), owners: None, created_ahead: HashMap::new() }
     }
 
     pub fn source(&self) -> &Source {
@@ -46,6 +49,12 @@ impl Discovery {
     /// The tables of the scope, as the source has them now.
     pub async fn bind(&mut self, store: &StateStore) -> Result<Bindings> {
         self.bind_to(store, store.state()).await
+    }
+
+    /// As `bind`, when only the source has changed since the last.
+    pub async fn bind_again(&mut self, store: &StateStore) -> Result<Bindings> {
+        let owners = self.owners.take();
+        self.bind(store).await.inspect(|_| self.owners = owners)
     }
 
     /// As `bind`, for a state that was not read from `store`.

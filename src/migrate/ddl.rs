@@ -2,7 +2,7 @@
 
 use crate::discovery::Discovery;
 use crate::failpoint;
-use crate::model::Result;
+use crate::model::{Error, ErrorKind, Result};
 use crate::state::StateStore;
 use crate::targets::Ddl;
 
@@ -18,6 +18,11 @@ pub async fn alter(store: &mut StateStore, discovery: &mut Discovery, change: &D
         Ddl::RenameTable { from, to } => vec![from, to],
     };
     names.into_iter().for_each(|name| discovery.forget_target_table(&**store.dialect(), name));
+    if let Ddl::Create(table) = change
+        && discovery.created_ahead.remove(&table.name).is_some_and(|created| created != *table)
+    {
+        return Err(Error::new(ErrorKind::Busy, format!("the source has changed since {} was created", table.name)));
+    }
     store.connection().alter(change).await?;
     failpoint::pass("after-ddl");
     Ok(())

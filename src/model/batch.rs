@@ -52,6 +52,18 @@ impl<'a> Row<'a> {
         Some((Self(&bytes[..bytes.len() - rest.len()]), rest))
     }
 
+    /// As [`Self::split`], for a row of `count` fields with its flag, which it visits on the way. Gives the rest.
+    #[inline]
+    pub fn split_fields(bytes: &'a [u8], count: usize, mut visit: impl FnMut(Option<&'a [u8]>)) -> Option<&'a [u8]> {
+        let mut rest = bytes.strip_prefix(&i16::try_from(count).ok()?.to_be_bytes())?;
+        for _ in 0..count {
+            let field;
+            (field, rest) = split_field(rest)?;
+            visit(field);
+        }
+        Some(rest)
+    }
+
     /// The first field as it is. A source read puts more in it than a [`Flag`].
     #[inline]
     pub fn mark(self) -> &'a [u8] {
@@ -120,10 +132,6 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn is_full(&self) -> bool {
-        self.bytes.len() >= BATCH_BYTES
-    }
-
     pub fn is_large(&self) -> bool {
         self.bytes.len() >= LARGE_BYTES
     }
@@ -149,8 +157,9 @@ impl RowBuilder {
     #[inline]
     pub fn start(&mut self, flag: Flag, columns: usize) {
         self.row_start = self.bytes.len();
-        self.bytes.extend_from_slice(&(columns as i16 + 1).to_be_bytes());
-        self.push_field(Some(flag.as_str().as_bytes()));
+        let [high, low] = (columns as i16 + 1).to_be_bytes();
+        // The number of fields, and the flag as the first.
+        self.bytes.extend_from_slice(&[high, low, 0, 0, 0, 1, flag.as_str().as_bytes()[0]]);
     }
 
     #[inline]
@@ -216,10 +225,6 @@ impl RowBuilder {
     /// Drops the newest row, whole or not.
     pub fn discard_row(&mut self) {
         self.bytes.truncate(self.row_start);
-    }
-
-    pub fn len(&self) -> usize {
-        self.bytes.len()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -8,11 +8,12 @@ use super::holds::Holder;
 use super::troubles::Troubles;
 use crate::discovery::{Assessment, Discovery};
 use crate::load::{Cause, Tasks};
-use crate::migrate::migrate;
+use crate::migrate::{create_ahead, migrate};
 use crate::model::{Error, ErrorKind, Result};
 use crate::pipeline::Assignment;
 use crate::plan::{
     self, Attempts, Binding, Bindings, Desired, Enrolment, InitOptions, TablePlan, is_table_fault, not_initialised,
+    wave,
 };
 use crate::source::{Capture, CaptureId, SourceIdentity};
 use crate::state::{Event, Extras, Outsiders, Phase, Repair, StateStore, TableRecord, amend_pauses, disown};
@@ -47,11 +48,11 @@ impl Preparation<'_> {
     /// Returns how long it took to look over the source, without the work on tables that had changed.
     pub async fn run(mut self) -> Result<Duration> {
         let started = Instant::now();
-        let (mut bindings, mut captures) = self.look().await?;
+        let (mut bindings, mut captures) = (self.discovery.bind(self.store).await?, self.captures().await?);
         let took = started.elapsed();
         let mut unsettled = self.examine(&bindings, &captures).await?;
         if self.install(&unsettled, &captures).await? {
-            (bindings, captures) = self.look().await?;
+            (bindings, captures) = (self.discovery.bind_again(self.store).await?, self.captures().await?);
             unsettled = self.examine(&bindings, &captures).await?;
         }
 
@@ -77,11 +78,8 @@ impl Preparation<'_> {
         concluded.map(|()| took)
     }
 
-    async fn look(&mut self) -> Result<(Bindings, Vec<Capture>)> {
-        let bindings = self.discovery.bind(self.store).await?;
-        let captures =
-            if self.identity.is_installed() { self.assignment.source().captures().await? } else { Vec::new() };
-        Ok((bindings, captures))
+    async fn captures(&self) -> Result<Vec<Capture>> {
+        if self.identity.is_installed() { self.assignment.source().captures().await } else { Ok(Vec::new()) }
     }
 
     async fn stop(&mut self, name: &str, stored_as: Option<&str>, error: Error) -> Result<()> {
@@ -150,6 +148,7 @@ impl Preparation<'_> {
         let (assessment, former_owners) = self.discovery.examine(self.store, binding, &self.identity, options).await?;
         for owner in &former_owners {
             disown(owner, &self.assignment.target).await?;
+            self.discovery.forget_owners();
             tracing::warn!(
                 "took over {} from target {} of pipeline {}",
                 owner.target_table,
@@ -160,7 +159,7 @@ impl Preparation<'_> {
         Ok(Some(assessment))
     }
 
-    /// Installs capture where it is missing or out of order. Says whether the catalog must be read again.
+    /// Installs capture where it is missing or out of order, while the target gets its new tables. Says whether the catalog must be read again.
     async fn install(&mut self, unsettled: &[Assessment], captures: &[Capture]) -> Result<bool> {
         let Assignment { pipeline, purpose, .. } = self.assignment;
         let captured = unsettled.iter().filter(|assessment| assessment.bound.policy.is_captured());
@@ -174,18 +173,27 @@ impl Preparation<'_> {
         }
         let is_ours = |origin: &str| purpose.init().is_some() || origin == pipeline.config().origin;
         let may_be_edited = self.is_first && self.identity.claim.as_ref().is_some_and(|claim| is_ours(&claim.origin));
-        if !lacking.is_empty() || may_be_edited {
-            pipeline.register(&mut self.identity).await?;
-        }
         let patience = if purpose.is_daemon() { DAEMON_PATIENCE } else { PATIENCE };
-        for (Assessment { bound, stored_as, .. }, spec) in &lacking {
-            match pipeline.source().install(*spec, patience).await {
-                Err(error) if is_table_fault(&error) || error.kind == ErrorKind::Busy => {
-                    self.stop(&bound.name, stored_as.as_deref(), error).await?;
-                }
-                outcome => outcome?,
+        let install = async {
+            if !lacking.is_empty() || may_be_edited {
+                pipeline.register(&mut self.identity).await?;
             }
+            let mut faults = Vec::new();
+            for (assessment, spec) in &lacking {
+                match pipeline.source().install(*spec, patience).await {
+                    Err(error) if is_table_fault(&error) || error.kind == ErrorKind::Busy => {
+                        faults.push((assessment, error))
+                    }
+                    outcome => outcome?,
+                }
+            }
+            Ok::<_, Error>(faults)
+        };
+        let (faults, created) = tokio::join!(install, create_ahead(self.store, self.discovery, unsettled));
+        for (Assessment { bound, stored_as, .. }, error) in faults? {
+            self.stop(&bound.name, stored_as.as_deref(), error).await?;
         }
+        created?;
         Ok(!lacking.is_empty())
     }
 
@@ -369,8 +377,12 @@ impl Preparation<'_> {
         change.outsiders = (has_state && *outsiders != self.store.state().outsiders).then(|| outsiders.clone());
         if !records.is_empty() || change.outsiders.is_some() {
             change.head.identity = Some(self.identity.facts.identity.clone());
+            let unstarted = records.iter().filter(|(_, record)| record.is_unstarted());
+            let plans = unstarted.filter_map(|(name, _)| self.tasks.plan(name));
+            let rows = plans.map(|plan| plan.reading.table.estimated_rows()).sum();
             change.records = records;
-            self.store.save(change).await?;
+            let (saved, ()) = tokio::join!(self.store.save(change), open_sessions(self.assignment, rows));
+            saved?;
         }
         Ok(())
     }
@@ -386,6 +398,14 @@ impl Preparation<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Has the source's sessions ready for first loads of so many rows, which are about to begin.
+async fn open_sessions(assignment: &Assignment, rows: u64) {
+    let workers = assignment.target.writers();
+    if wave::package_rows(&assignment.target, workers, rows, u64::MAX).is_some() {
+        assignment.source().has_room_for(workers + 1).await;
     }
 }
 

@@ -173,8 +173,14 @@ impl StateStore {
     }
 
     pub async fn create_tables(&mut self) -> Result<()> {
-        if !self.has_tables {
-            self.connection.create_all(self.tables.all()).await?;
+        self.create_tables_and(Vec::new()).await
+    }
+
+    /// Creates other tables in the same go.
+    pub async fn create_tables_and(&mut self, others: Vec<Arc<Layout>>) -> Result<()> {
+        let all = [if self.has_tables { &[] } else { self.tables.all() }, &others].concat();
+        if !all.is_empty() {
+            self.connection.create_all(&all).await?;
             self.has_tables = true;
         }
         Ok(())

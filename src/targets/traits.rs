@@ -78,6 +78,11 @@ pub trait Dialect: Send + Sync {
         false
     }
 
+    /// Whether [`Target::create_all`] takes far less time than to create each table by itself.
+    fn creates_in_bulk(&self) -> bool {
+        false
+    }
+
     /// Whether statements cost money, so that an idle pipeline must send none.
     fn bills(&self) -> bool {
         false

@@ -1,20 +1,22 @@
 //! The one transaction that lands the staged rows and moves the head.
 
+use std::sync::Arc;
+
 use minijinja::context;
 
 use super::catalog::{self, Declared, Table};
 use super::connection::Session;
 use super::instance::Access;
 use super::native::Connection;
-use super::staging::{GROUP_ROWS, Piece, Staged, Stages};
+use super::staging::{GROUP_ROWS, Piece, Rows, Staged, Stages};
 use super::syntax::{self, Sql, quote};
-use super::{error, upkeep};
+use super::{error, lake, upkeep};
 use crate::model::{Error, Flag, Result};
-use crate::targets::{Commit, Doomed, Head, Layout, Stage, Step, render};
+use crate::targets::{Commit, Doomed, Layout, Stage, Step, render};
 
 /// After an update in place, a file's checkpoint writes each touched row group anew: for 2,000
 /// scattered rows of 2,000,000 that took thirty times as long as deleting and inserting them.
-const IN_PLACE_ROWS: u64 = GROUP_ROWS;
+const IN_PLACE_ROWS: u64 = GROUP_ROWS as u64;
 
 /// With fewer staged rows, it saves nothing to look whether their keys are all new, or to replace a lake's rows, which
 /// for many takes half as long as its `MERGE`.
@@ -31,7 +33,23 @@ pub enum Method {
     /// Deletes the rows and inserts them again, with these columns that only the target has.
     Replace(Vec<String>),
     /// The table has none of the keys, as in a first load.
-    Insert,
+    Insert {
+        deletions: bool,
+    },
+}
+
+/// A step, with the rows that one run of it reads.
+struct Turn<'a> {
+    step: &'a Step,
+    rows: Option<(&'a Stage, &'a Staged, Piece)>,
+}
+
+impl Turn<'_> {
+    /// Whether it merges keys into the same table that are new there if those of `earlier` are.
+    fn continues(&self, table: &Arc<Layout>, earlier: &Piece) -> bool {
+        let is_alike = matches!(self.step, Step::Merge { .. }) && Arc::ptr_eq(self.step.table(), table);
+        is_alike && self.rows.as_ref().is_some_and(|(.., piece)| piece.continues(earlier))
+    }
 }
 
 pub fn run(session: &mut Session, commit: &Commit, stages: Stages) -> Result<()> {
@@ -40,21 +58,26 @@ pub fn run(session: &mut Session, commit: &Commit, stages: Stages) -> Result<()>
     let is_lake = session.address.lake().is_some();
     let steps: Vec<&Step> =
         commit.steps.iter().filter(|step| step.stage().is_none_or(|s| stages.get(s).is_some())).collect();
+    let is_bulk = steps.iter().filter_map(|step| stages.get(step.stage()?)).any(|staged| staged.rows >= BULK_ROWS);
     if is_lake {
         // DuckLake would commit again beside another writer, and sees no conflict between two first heads.
         let retries = if commit.head.stamp.is_some() { 10 } else { 0 };
         connection.execute(&format!("SET SESSION ducklake_max_retry_count = {retries}"))?;
     }
     session.transaction(&connection, || {
-        check_head(&connection, &commit.head)?;
-        for step in &steps {
-            run_step(&connection, step, &stages, is_lake)
-                .map_err(|error| error::writing(error, step.table(), step.owner()))?;
+        move_head(&connection, commit)?;
+        let land = || run_steps(&connection, &steps, &stages, is_lake);
+        match session.address.lake().filter(|_| is_bulk) {
+            Some(lake) => lake::flushing_meanwhile(lake, land),
+            None => land(),
         }
-        connection.execute(&syntax::move_head(&commit.head, &commit.stamp, &commit.state))
     })?;
+    if is_bulk {
+        // The system takes a while to free a large temporary file.
+        let _ = std::thread::Builder::new().spawn(move || drop(stages));
+    }
     // A file's readers have their turn now.
-    drop((connection, stages));
+    drop(connection);
     session.close();
     if is_lake {
         let tables: Vec<&Layout> = steps.iter().map(|step| &**step.table()).chain([&*commit.head.table]).collect();
@@ -64,22 +87,32 @@ pub fn run(session: &mut Session, commit: &Commit, stages: Stages) -> Result<()>
 }
 
 /// A file has no other writer. In a lake, two transactions that replace the same row conflict.
-fn check_head(connection: &Connection, head: &Head) -> Result<()> {
-    match connection.texts(&syntax::read_stamp(head)) {
-        Ok(rows) if rows.iter().map(|[stamp]| stamp).eq(&head.stamp) => Ok(()),
-        Err(error) if head.stamp.is_none() || !error::is_missing_table(&error) => Err(error),
+fn move_head(connection: &Connection, commit: &Commit) -> Result<()> {
+    match connection.change(&syntax::move_head(&commit.head, &commit.stamp, &commit.state)) {
+        Ok(1) => Ok(()),
+        Err(error) if commit.head.stamp.is_none() || !error::is_missing_table(&error) => Err(error),
         _ => Err(Error::overtaken()),
     }
 }
 
-fn run_step(connection: &Connection, step: &Step, stages: &Stages, is_lake: bool) -> Result<()> {
-    let Some((stage, staged)) = step.stage().and_then(|stage| Some((stage, stages.get(stage)?))) else {
-        return connection.execute(&render::step(&Sql::default(), step)?);
-    };
-    for piece in turns(step, staged) {
-        let method = method(connection, step, staged, &piece, is_lake)?;
-        let offer = connection.offer(&syntax::pattern(stage), staged.rows_of(stage, piece.groups))?;
-        statements(&Sql(offer.number), step, &method)?.iter().try_for_each(|sql| connection.execute(sql))?;
+fn run_steps(connection: &Connection, steps: &[&Step], stages: &Stages, is_lake: bool) -> Result<()> {
+    let mut turns = steps.iter().flat_map(|step| turns(step, stages)).peekable();
+    while let Some(Turn { step, rows }) = turns.next() {
+        let run = || {
+            let Some((stage, staged, piece)) = rows else {
+                return connection.execute(&render::step(&Sql::default(), step)?);
+            };
+            let (method, mut pieces) = (method(connection, step, staged, &piece, is_lake)?, vec![piece]);
+            // One statement for the ranges of a first load keeps all threads busy to its end.
+            while let (Method::Insert { .. }, Some(last)) = (&method, pieces.last())
+                && let Some(next) = turns.next_if(|next| next.continues(&stage.table, last))
+            {
+                pieces.extend(next.rows.map(|(.., piece)| piece));
+            }
+            let offer = connection.offer(&syntax::pattern(stage), Rows::new(stage, pieces))?;
+            statements(&Sql(offer.number), step, &method)?.iter().try_for_each(|sql| connection.execute(sql))
+        };
+        run().map_err(|error| error::writing(error, step.table(), step.owner()))?;
     }
     Ok(())
 }
@@ -87,8 +120,8 @@ fn run_step(connection: &Connection, step: &Step, stages: &Stages, is_lake: bool
 fn method(connection: &Connection, step: &Step, staged: &Staged, piece: &Piece, is_lake: bool) -> Result<Method> {
     let Step::Merge { stage, swaps, .. } = step else { return Ok(Method::Merge) };
     let (ours, is_bulk) = (&*stage.table, staged.rows >= BULK_ROWS);
-    if is_bulk && has_only_new_keys(connection, stage, staged, piece)? {
-        return Ok(Method::Insert);
+    if is_bulk && has_only_new_keys(connection, stage, piece)? {
+        return Ok(Method::Insert { deletions: piece.has_deletions });
     }
     if !is_lake {
         let table = catalog::table(connection, &ours.name, false)?;
@@ -96,7 +129,7 @@ fn method(connection: &Connection, step: &Step, staged: &Staged, piece: &Piece, 
     }
     let columns = if is_bulk { catalog::columns(connection, &ours.name)? } else { None };
     let replacement = columns.and_then(|columns| replacement(ours, &columns));
-    Ok(replacement.unwrap_or(Method::InLake { deletions: staged.has_deletions }))
+    Ok(replacement.unwrap_or(Method::InLake { deletions: piece.has_deletions }))
 }
 
 fn method_in_file(ours: &Layout, table: &Table, swaps: bool, staged_rows: u64) -> Method {
@@ -112,20 +145,24 @@ fn replacement(ours: &Layout, columns: &[Declared]) -> Option<Method> {
     others.map(|column| (!column.has_default).then(|| quote(&column.name))).collect::<Option<_>>().map(Method::Replace)
 }
 
-fn has_only_new_keys(connection: &Connection, stage: &Stage, staged: &Staged, piece: &Piece) -> Result<bool> {
-    let Some(lowest) = piece.lowest_row() else { return Ok(false) };
-    let offer = connection.offer(&syntax::pattern(stage), staged.rows_of(stage, vec![lowest]))?;
+fn has_only_new_keys(connection: &Connection, stage: &Stage, piece: &Piece) -> Result<bool> {
+    let Some(lowest) = piece.lowest_rows() else { return Ok(false) };
+    let offer = connection.offer(&syntax::pattern(stage), Rows::new(stage, vec![lowest]))?;
     let (syntax, first) = (Sql(offer.number), stage.table.key.first());
     let query = render::file(&syntax, "overlap", context! { first, ..render::stage_context(&syntax, stage) })?;
     Ok(connection.texts::<1>(&query)?.is_empty())
 }
 
 /// The steps that copy whole staged rows, each by itself, take one piece at a time. The others see the whole stage.
-fn turns(step: &Step, staged: &Staged) -> Vec<Piece> {
-    match step {
+fn turns<'a>(step: &'a Step, stages: &'a Stages) -> Vec<Turn<'a>> {
+    let Some((stage, staged)) = step.stage().and_then(|stage| Some((stage, stages.get(stage)?))) else {
+        return vec![Turn { step, rows: None }];
+    };
+    let pieces = match step {
         Step::Merge { swaps: false, .. } | Step::Append { .. } | Step::Post { .. } => staged.pieces.clone(),
         _ => vec![staged.whole()],
-    }
+    };
+    pieces.into_iter().map(|piece| Turn { step, rows: Some((stage, staged, piece)) }).collect()
 }
 
 pub fn statements(syntax: &Sql, step: &Step, method: &Method) -> Result<Vec<String>> {
@@ -138,8 +175,8 @@ pub fn statements(syntax: &Sql, step: &Step, method: &Method) -> Result<Vec<Stri
         (Step::Merge { .. }, Method::Replace(kept)) => {
             Ok(vec![render::file(syntax, "replace", context! { kept, ..render::step_context(syntax, step).1 })?])
         }
-        (Step::Merge { stage, .. }, Method::Insert) => {
-            Ok(vec![render::file(syntax, "insert", render::stage_context(syntax, stage))?])
+        (Step::Merge { stage, .. }, Method::Insert { deletions }) => {
+            Ok(vec![render::file(syntax, "insert", context! { deletions, ..render::stage_context(syntax, stage) })?])
         }
         _ => Ok(vec![render::step(syntax, step)?]),
     }

@@ -49,6 +49,10 @@ impl Dialect for DuckDialect {
         true
     }
 
+    fn creates_in_bulk(&self) -> bool {
+        self.is_lake
+    }
+
     fn refuses(&self, change: &Ddl, table: &Existing, dependents: &[Dependent]) -> Option<String> {
         dependents::refuses(change, table, dependents)
     }
@@ -59,7 +63,7 @@ impl Dialect for DuckDialect {
 
     fn script(&self, ddl: &[Ddl], _stages: &[Stage], commit: &Commit) -> Result<String> {
         let mut statements: Vec<String> = ddl.iter().flat_map(ddl::statements).collect();
-        statements.extend(["BEGIN".into(), syntax::read_stamp(&commit.head)]);
+        statements.extend(["BEGIN".into(), syntax::move_head(&commit.head, &commit.stamp, &commit.state)]);
         for step in &commit.steps {
             statements.extend(commit::statements(
                 &syntax::Sql(step.stage().map_or(0, |stage| stage.number as i64)),
@@ -67,7 +71,7 @@ impl Dialect for DuckDialect {
                 if self.is_lake { &Method::InLake { deletions: true } } else { &Method::Merge },
             )?);
         }
-        statements.extend([syntax::move_head(&commit.head, &commit.stamp, &commit.state), "COMMIT".into()]);
+        statements.push("COMMIT".into());
         Ok(format!(
             "-- With {:?} attached as target. The function sm_stage gives staged rows.\n\n{}",
             self.address,

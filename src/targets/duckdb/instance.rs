@@ -17,7 +17,7 @@ use crate::config::Secret;
 use crate::model::{Error, ErrorKind, Result};
 
 /// Each of DuckDB's threads holds a group of rows while it writes.
-const MEMORY_PER_THREAD: u64 = 200_000_000;
+pub const MEMORY_PER_THREAD: u64 = 200_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {

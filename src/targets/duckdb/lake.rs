@@ -1,6 +1,7 @@
 //! The way to a lake: its extensions, its credentials and its catalog.
 
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
 use super::address::{Bucket, Catalog, Data, Lake};
@@ -13,6 +14,7 @@ use crate::model::{Error, ErrorKind, Result};
 
 /// How long a statement waits for another writer of a SQLite catalog.
 const BUSY_MILLISECONDS: u32 = 4000;
+const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 const KEY_SETTINGS: [&str; 3] = ["s3_access_key_id", "s3_secret_access_key", "s3_session_token"];
 
 pub fn extensions(lake: &Lake) -> Vec<&'static str> {
@@ -90,6 +92,8 @@ pub fn attach(connection: &Connection, lake: &Lake, creates: bool) -> Result<boo
     let (catalog, own_options) = match &lake.catalog {
         Catalog::Sqlite(path) if !creates && !path.try_exists().unwrap_or(true) => return Ok(false),
         Catalog::Sqlite(path) => {
+            // Else each scan of the catalog opens the file anew, a quarter of a small request. Older versions lack it.
+            let _ = connection.execute("SET GLOBAL sqlite_disable_multithreaded_scans = true");
             let options = format!(", META_JOURNAL_MODE 'WAL', META_BUSY_TIMEOUT {BUSY_MILLISECONDS}");
             (format!("sqlite:{}", path.display()), options)
         }
@@ -139,10 +143,33 @@ pub fn check_access(connection: &Connection, lake: &Lake) -> Result<()> {
     }
 }
 
+fn cannot_keep(folder: &Path, error: &std::io::Error) -> Error {
+    Error::unavailable(format!("cannot keep the new files in {}: {error}", folder.display()))
+}
+
+/// Keeps the disk at work while `write` fills large files, so that [`commit`] has little left to wait for.
+pub fn flushing_meanwhile(lake: &Lake, write: impl FnOnce() -> Result<()>) -> Result<()> {
+    let Data::Folder(path) = &lake.data else { return write() };
+    let (began, (writing, ended)) = (SystemTime::now(), mpsc::channel::<()>());
+    let flush = move || {
+        while ended.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Timeout) {
+            // The system reports a failed write only once, so this must end the transaction.
+            NewFiles::flush(path, began).map_err(|error| cannot_keep(path, &error))?;
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let flusher = std::thread::Builder::new().spawn_scoped(scope, flush)?;
+        let written = write();
+        drop(writing);
+        written.and(flusher.join().unwrap_or_else(|_| Err(Error::internal("the flushing thread has stopped"))))
+    })
+}
+
 /// Commits a transaction that began then, so that no crash and no lost reply leaves the catalog without its files.
 pub fn commit(connection: &Connection, lake: &Lake, began: SystemTime) -> Result<()> {
     let Data::Folder(path) = &lake.data else { return connection.execute("COMMIT") };
-    let cannot = |error| Error::unavailable(format!("cannot keep the new files in {}: {error}", path.display()));
+    let cannot = |error| cannot_keep(path, &error);
     let new_files = NewFiles::flush(path, began).map_err(cannot)?;
     if !may_lose_a_reply(lake) {
         return connection.execute("COMMIT");

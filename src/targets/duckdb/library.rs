@@ -56,6 +56,7 @@ functions! {
     execute_prepared_streaming(Handle, *mut RawResult) -> State;
     destroy_prepare(*mut Handle);
     result_error(*mut RawResult) -> *const c_char;
+    rows_changed(*mut RawResult) -> u64;
     fetch_chunk(RawResult) -> Handle;
     destroy_result(*mut RawResult);
     vector_size() -> u64;

@@ -5,6 +5,7 @@
 
 mod address;
 mod catalog;
+mod chunk;
 mod commit;
 mod connection;
 mod ddl;

@@ -85,6 +85,13 @@ impl Connection {
         self.query(sql).map(drop)
     }
 
+    /// As `execute`, and counts the rows that changed.
+    pub fn change(&self, sql: &str) -> Result<u64> {
+        let mut answer = self.query(sql)?;
+        // SAFETY: the result is valid.
+        Ok(unsafe { (self.api.rows_changed)(&mut answer.raw) })
+    }
+
     fn query(&self, sql: &str) -> Result<Answer<'_>> {
         let (sql, mut answer) = (c_text(sql)?, Answer { connection: self, raw: RawResult::default() });
         // SAFETY: the answer owns the result, whether or not the query fails.

@@ -121,7 +121,7 @@ unsafe extern "C" fn start_pass(info: Handle) {
     unsafe {
         let table = (*(api.init_get_bind_data)(info).cast::<Arc<Table>>()).clone();
         let columns = (0..(api.init_get_column_count)(info)).map(|at| (api.init_get_column_index)(info, at) as usize);
-        (api.init_set_max_threads)(info, table.rows.count().div_ceil(GROUP_ROWS));
+        (api.init_set_max_threads)(info, table.rows.count().div_ceil(GROUP_ROWS as u64));
         let pass = Pass { table, columns: columns.collect(), next_group: AtomicUsize::new(0) };
         (api.init_set_init_data)(info, hand_over(pass), free::<Pass>);
     }
@@ -140,8 +140,7 @@ unsafe extern "C" fn next_rows(info: Handle, chunk: Handle) {
         let reader = &mut *(api.function_get_local_init_data)(info).cast::<Reader>();
         let vector = |(&column, at)| (column, Input::new(api, (api.data_chunk_get_vector)(chunk, at)));
         let mut vectors: Vec<_> = columns.iter().zip(0..).map(vector).collect();
-        let take_group = || table.rows.groups.get(next_group.fetch_add(1, Relaxed)).copied();
-        match reader.fill(&table.rows, take_group, &mut vectors) {
+        match reader.fill(&table.rows, || next_group.fetch_add(1, Relaxed), &mut vectors) {
             Ok(rows) => (api.data_chunk_set_size)(chunk, rows as u64),
             Err(error) => (api.function_set_error)(info, CString::new(error.message).unwrap_or_default().as_ptr()),
         }

@@ -4,106 +4,151 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
-use super::values;
+use super::chunk::{self, CHUNK_ROWS, Fields};
+use super::instance::MEMORY_PER_THREAD;
 use super::vector::Input;
-use crate::model::{Batch, Error, Flag, Kind, Result, Row};
-use crate::spill::{Cursor, RowFile};
+use crate::model::{Batch, Error, Flag, Kind, Result};
+use crate::spill::{ByteFile, Extent};
 use crate::targets::Stage;
 
 /// One thread of DuckDB reads so many rows in a run, and they become one row group.
-pub const GROUP_ROWS: u64 = 122_880;
+pub const GROUP_ROWS: usize = 122_880;
 /// Each of its writers holds a group however wide the rows are. So a stage is cut into pieces that land one after the
 /// other, and the memory limit has room for this many.
 const PIECES_IN_MEMORY: u64 = 6;
 
 pub struct Staging {
     piece_bytes: u64,
-    file: RowFile,
+    file: ByteFile,
     stages: BTreeMap<usize, Staged>,
-    /// The stage whose rows end the file.
-    last_stage: Option<usize>,
     /// Those of other attempts, which have their own files.
     absorbed: Stages,
 }
 
 #[derive(Default)]
 pub struct Staged {
-    /// It is set once the attempt has staged all.
-    file: Arc<RowFile>,
     pub rows: u64,
-    pub has_deletions: bool,
     pub pieces: Vec<Piece>,
 }
 
 #[derive(Clone, Default)]
 pub struct Piece {
-    pub groups: Vec<Group>,
+    groups: Vec<Group>,
     bytes: u64,
-    /// The [`values::rank`] of the lowest value in the key's first column, and its row.
-    lowest: Option<(i128, Cursor)>,
-    has_unranked_key: bool,
+    pub has_deletions: bool,
+    /// A group of it would outgrow one thread's share of a piece.
+    is_wide: bool,
+    /// The extent of the key's first column, where that can be told.
+    keys: Option<Keys>,
+}
+
+#[derive(Clone, Copy)]
+struct Keys {
+    lowest: i128,
+    highest: i128,
+    lowest_chunk: Chunk,
+}
+
+#[derive(Clone, Default)]
+struct Group {
+    /// It is set once the attempt has staged all.
+    file: Arc<ByteFile>,
+    chunks: Vec<Chunk>,
+    rows: usize,
+    bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Chunk {
+    place: Extent,
+    rows: usize,
+}
+
+/// Those of a stage's columns, after that of the flag.
+fn kinds(stage: &Stage) -> Vec<Kind> {
+    [Kind::TEXT].into_iter().chain(stage.table.columns.iter().map(|column| column.ty.kind)).collect()
+}
+
+fn misfit() -> Error {
+    Error::rejected("a value is not of its column's type")
 }
 
 impl Staged {
     /// All its rows as one piece.
     pub fn whole(&self) -> Piece {
-        Piece { groups: self.pieces.iter().flat_map(|piece| piece.groups.clone()).collect(), ..Piece::default() }
-    }
-
-    pub fn rows_of(&self, stage: &Stage, groups: Vec<Group>) -> Rows {
-        let kinds = [Kind::TEXT].into_iter().chain(stage.table.columns.iter().map(|column| column.ty.kind)).collect();
-        Rows { file: self.file.clone(), kinds, groups }
+        let groups = self.pieces.iter().flat_map(|piece| piece.groups.clone()).collect();
+        Piece { groups, has_deletions: self.pieces.iter().any(|piece| piece.has_deletions), ..Piece::default() }
     }
 }
 
 impl Piece {
-    /// The row with the lowest value in the key's first column, where that can be told.
-    pub fn lowest_row(&self) -> Option<Group> {
-        self.lowest.filter(|_| !self.has_unranked_key).map(|(_, start)| Group { start, rows: 1 })
+    /// A few of its rows, one of which has the lowest value in the key's first column.
+    pub fn lowest_rows(&self) -> Option<Self> {
+        let (chunk, file) = (self.keys?.lowest_chunk, self.groups.first()?.file.clone());
+        Some(Self { groups: vec![Group { file, chunks: vec![chunk], rows: chunk.rows, bytes: 0 }], ..Self::default() })
     }
 
-    fn note_key(&mut self, rank: Option<i128>, place: Cursor) {
-        match rank {
-            Some(rank) if self.lowest.is_none_or(|(lowest, _)| rank < lowest) => self.lowest = Some((rank, place)),
-            Some(_) => {}
-            None => self.has_unranked_key = true,
+    /// Whether it has only upserts, of keys above all those of `earlier`, and one statement has the memory for both.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let ascends = self.keys.zip(earlier.keys).is_some_and(|(own, earlier)| own.lowest > earlier.highest);
+        ascends && !self.is_wide && !earlier.is_wide && !self.has_deletions
+    }
+
+    fn open_group(&mut self) -> &mut Group {
+        if self.groups.last().is_none_or(|group| group.rows == GROUP_ROWS) {
+            self.groups.push(Group::default());
         }
+        let last = self.groups.len() - 1;
+        &mut self.groups[last]
     }
-}
 
-/// Rows that follow each other in the file.
-#[derive(Clone, Copy, Default)]
-pub struct Group {
-    start: Cursor,
-    rows: u64,
+    fn note_keys(&mut self, new: Option<Keys>) {
+        let widen = |(old, new): (Keys, Keys)| Keys {
+            highest: old.highest.max(new.highest),
+            ..if new.lowest < old.lowest { new } else { old }
+        };
+        self.keys = if self.bytes == 0 { new } else { self.keys.zip(new).map(widen) };
+    }
 }
 
 impl Staging {
     pub fn new(memory_limit: u64) -> Self {
-        let (file, stages, last_stage, absorbed) = Default::default();
-        Self { piece_bytes: memory_limit / PIECES_IN_MEMORY, file, stages, last_stage, absorbed }
+        let (file, stages, absorbed) = Default::default();
+        Self { piece_bytes: memory_limit / PIECES_IN_MEMORY, file, stages, absorbed }
     }
 
     pub fn add(&mut self, stage: &Stage, batch: &Batch) -> Result<()> {
-        let mut continues = self.last_stage.replace(stage.number) == Some(stage.number);
-        let (mut start, staged) = (self.file.push_batch(batch)?, self.stages.entry(stage.number).or_default());
-        let key = stage.table.key.first().map(|&first| (first, stage.table.columns[first].ty.kind));
-        for row in batch.rows() {
+        let (kinds, mut unread, staged) =
+            (kinds(stage), &batch.bytes[..], self.stages.entry(stage.number).or_default());
+        let widest_row = self.piece_bytes.min(MEMORY_PER_THREAD / PIECES_IN_MEMORY) / GROUP_ROWS as u64;
+        while !unread.is_empty() {
             if staged.pieces.last().is_none_or(|piece| piece.bytes >= self.piece_bytes) {
                 staged.pieces.push(Piece::default());
             }
-            let last = staged.pieces.len() - 1;
+            let (last, before) = (staged.pieces.len() - 1, unread.len());
             let piece = &mut staged.pieces[last];
-            match piece.groups.last_mut() {
-                Some(group) if continues && group.rows < GROUP_ROWS => group.rows += 1,
-                _ => piece.groups.push(Group { start, rows: 1 }),
-            }
-            let rank = key.filter(|_| !piece.has_unranked_key);
-            piece.note_key(rank.and_then(|(first, kind)| values::rank(kind, row.fields().nth(first)??)), start);
-            piece.bytes += row.as_bytes().len() as u64;
-            staged.rows += 1;
-            staged.has_deletions |= row.flag() == Flag::Delete;
-            (start, continues) = (start.after(row), true);
+            let room = CHUNK_ROWS.min(GROUP_ROWS - piece.open_group().rows);
+            let fields = Fields::split(&mut unread, &kinds, room).ok_or_else(misfit)?;
+            let (rows, bytes) = (fields.rows(), (before - unread.len()) as u64);
+            let (place, extent) = self.file.append(|out| {
+                let start = out.len();
+                fields.write(out).ok_or_else(misfit)?;
+                let first_of_key = |first: &usize| chunk::columns(&out[start..], &kinds, rows).nth(first + 1);
+                Ok(stage.table.key.first().and_then(first_of_key).and_then(|column| column.extent()))
+            })?;
+            let chunk = Chunk { place, rows };
+            piece.note_keys(extent.map(|keys| Keys {
+                lowest: *keys.start(),
+                highest: *keys.end(),
+                lowest_chunk: chunk,
+            }));
+            let group = piece.open_group();
+            group.chunks.push(chunk);
+            (group.rows, group.bytes) = (group.rows + rows, group.bytes + bytes);
+            let is_wide = group.bytes > widest_row * group.rows as u64;
+            (piece.is_wide, piece.bytes) = (piece.is_wide || is_wide, piece.bytes + bytes);
+            staged.rows += rows as u64;
+            piece.has_deletions |= fields.column(0).any(|flag| flag != Some(Flag::Upsert.as_str().as_bytes()));
         }
         Ok(())
     }
@@ -114,9 +159,11 @@ impl Staging {
 
     /// Leaves it empty, for the next attempt.
     pub fn take(&mut self) -> Stages {
-        let (file, mut all) = (Arc::new(take(&mut self.file)), take(&mut self.absorbed));
-        let with_file = |(number, staged)| (number, Staged { file: file.clone(), ..staged });
-        all.0.extend(take(&mut self.stages).into_iter().map(with_file));
+        let (file, mut own, mut all) =
+            (Arc::new(take(&mut self.file)), take(&mut self.stages), take(&mut self.absorbed));
+        let groups = own.values_mut().flat_map(|staged| &mut staged.pieces).flat_map(|piece| &mut piece.groups);
+        groups.for_each(|group| group.file = file.clone());
+        all.0.append(&mut own);
         all
     }
 }
@@ -132,70 +179,53 @@ impl Stages {
     }
 }
 
-/// Some groups of one stage. Their first column is the flag.
+/// What one statement reads. The first column is the flag.
 pub struct Rows {
-    file: Arc<RowFile>,
     kinds: Vec<Kind>,
-    pub groups: Vec<Group>,
+    groups: Vec<Group>,
 }
 
 impl Rows {
+    pub fn new(stage: &Stage, pieces: Vec<Piece>) -> Self {
+        let mut groups: Vec<Group> = pieces.into_iter().flat_map(|piece| piece.groups).collect();
+        // After a short group, each of DuckDB's would hold two stretches of keys, and be read by more queries.
+        groups.sort_by_key(|group| group.rows < GROUP_ROWS);
+        Self { kinds: kinds(stage), groups }
+    }
+
     pub fn width(&self) -> usize {
         self.kinds.len()
     }
 
     pub fn count(&self) -> u64 {
-        self.groups.iter().map(|group| group.rows).sum()
+        self.groups.iter().map(|group| group.rows as u64).sum()
     }
 }
 
 /// One thread's way through the groups that it takes.
 #[derive(Default)]
 pub struct Reader {
-    /// The rows of the present group that are left, and the batch after the present one.
-    rest: Group,
-    batch: Batch,
-    bytes_read: usize,
+    /// The number of its group, and of the next chunk in that.
+    next: Option<(usize, usize)>,
+    buffer: Vec<u8>,
 }
 
 impl Reader {
     /// Fills each vector with its column of the next rows, and says how many those are: 0 at the end.
     pub fn fill<'v>(
         &'v mut self,
-        rows: &Rows,
-        take_group: impl FnOnce() -> Option<Group>,
+        rows: &'v Rows,
+        take_group: impl FnOnce() -> usize,
         vectors: &mut [(usize, Input<'v>)],
     ) -> Result<usize> {
-        if self.rest.rows == 0 {
-            let Some(rest) = take_group() else { return Ok(0) };
-            *self = Self { rest, ..Self::default() };
-        }
-        if self.bytes_read == self.batch.bytes.len() {
-            let next = rows.file.batch_from(self.rest.start)?;
-            (self.batch, self.rest.start) = next.ok_or_else(|| Error::internal("staged rows are missing"))?;
-            self.bytes_read = 0;
-        }
-        let room = vectors.iter().map(|(_, vector)| vector.room() as u64).fold(self.rest.rows, u64::min);
-        let (mut unread, mut count) = (&self.batch.bytes[self.bytes_read..], 0);
-        let mut fields = Vec::with_capacity((room as usize * rows.width()).min(unread.len() / 4));
-        while count < room
-            && let Some((row, rest)) = Row::split(unread)
-        {
-            fields.push(Some(row.mark()));
-            fields.extend(row.fields());
-            (unread, count) = (rest, count + 1);
-        }
-        (self.bytes_read, self.rest.rows) = (self.batch.bytes.len() - unread.len(), self.rest.rows - count);
-        let mut write = |(column, vector): &mut (usize, Input<'v>)| {
-            let kind = *rows.kinds.get(*column)?;
-            values::write(vector, kind, fields.chunks_exact(rows.width()).map(|row| row[*column]))?;
-            (count > 0 && vector.rows() as u64 == count).then_some(())
-        };
-        vectors
-            .iter_mut()
-            .try_for_each(&mut write)
-            .ok_or_else(|| Error::rejected("a value is not of its column's type"))?;
-        Ok(count as usize)
+        let (number, index) = self.next.unwrap_or_else(|| (take_group(), 0));
+        let Some(Group { file, chunks, .. }) = rows.groups.get(number) else { return Ok(0) };
+        self.next = (index + 1 < chunks.len()).then_some((number, index + 1));
+        let chunk = chunks.get(index).ok_or_else(|| Error::internal("staged rows are missing"))?;
+        let bytes = file.read(chunk.place, &mut self.buffer)?;
+        let columns: Vec<_> = chunk::columns(bytes, &rows.kinds, chunk.rows).collect();
+        vectors.iter_mut().try_for_each(|(column, vector)| columns.get(*column)?.fill(vector)).ok_or_else(misfit)?;
+        Ok(chunk.rows)
     }
 }
 
@@ -204,44 +234,66 @@ mod tests {
     use std::ops::Range;
 
     use super::*;
-    use crate::model::{ColumnType, RowBuilder, TableName, Value};
+    use crate::model::{ColumnType, RowBuilder, TableName};
     use crate::targets::{Layout, TargetColumn};
 
     const ROW_BYTES: u64 = 19;
 
-    fn stage(number: usize) -> Stage {
-        let table = Layout { name: TableName::new("main", "t"), columns: vec![], key: vec![], key_is_unique: false };
+    fn stage_of(number: usize, kind: Kind) -> Stage {
+        let columns = vec![TargetColumn::new("id", ColumnType::new("", kind))];
+        let table = Layout { name: TableName::new("main", "t"), columns, key: vec![0], key_is_unique: false };
         Stage { number, table: Arc::new(table), owner: String::new(), eager: false }
     }
 
-    fn batch(ids: Range<u64>) -> Batch {
+    fn stage(number: usize) -> Stage {
+        stage_of(number, Kind::Int64)
+    }
+
+    fn batch(ids: Range<usize>) -> Batch {
         let mut rows = RowBuilder::default();
         for id in ids {
             rows.start(Flag::Upsert, 1);
-            rows.push_field(Some(&id.to_be_bytes()));
+            rows.push_field(Some(&(id as u64).to_be_bytes()));
         }
         rows.take()
     }
 
-    fn ids(staged: &Staged, group: &Group) -> Vec<u64> {
+    /// Those of a chunk follow each other.
+    fn ids(groups: &[Group]) -> Vec<usize> {
         let mut ids = Vec::new();
-        let take = |row: Row<'_>| {
-            ids.push(u64::from_be_bytes(row.fields().next().flatten().unwrap().try_into().unwrap()));
-            Ok((ids.len() as u64) < group.rows)
-        };
-        staged.file.take_from(group.start, take).unwrap();
+        for Group { file, chunks, .. } in groups {
+            for chunk in chunks {
+                let (kinds, buffer) = (kinds(&stage(0)), &mut Vec::new());
+                let column = chunk::columns(file.read(chunk.place, buffer).unwrap(), &kinds, chunk.rows).last();
+                ids.extend(column.unwrap().extent().unwrap().map(|id| id as usize));
+            }
+        }
         ids
     }
 
-    fn all_ids(stages: &Stages, number: usize) -> Vec<u64> {
-        let staged = stages.get(&stage(number)).unwrap();
-        staged.whole().groups.iter().flat_map(|group| ids(staged, group)).collect()
+    fn all_ids(stages: &Stages, number: usize) -> Vec<usize> {
+        ids(&stages.get(&stage(number)).unwrap().whole().groups)
+    }
+
+    /// With a batch for each key. An empty one is NULL.
+    fn piece(kind: Kind, keys: &[&str], memory_limit: u64) -> Piece {
+        let (stage, mut staging) = (stage_of(0, kind), Staging::new(memory_limit));
+        for key in keys {
+            let mut rows = RowBuilder::default();
+            rows.start(Flag::Upsert, 1);
+            if key.is_empty() {
+                rows.push_field(None)
+            } else {
+                assert!(rows.push_text(kind, key))
+            }
+            staging.add(&stage, &rows.take()).unwrap();
+        }
+        staging.take().get(&stage).unwrap().pieces[0].clone()
     }
 
     #[test]
     fn interleaved_stages_each_get_their_own_rows_back_in_order() {
         let (mut staging, mut expected, mut next) = (Staging::new(u64::MAX), [vec![], vec![]], 0);
-        // Small batches are gathered in memory, and large ones go straight to the file.
         for (number, rows) in [(0, 3), (1, 2), (1, 20_000), (1, 0), (0, 9000), (0, 9000), (0, 1), (1, 20_000), (0, 5)] {
             staging.add(&stage(number), &batch(next..next + rows)).unwrap();
             expected[number].extend(next..next + rows);
@@ -267,48 +319,52 @@ mod tests {
     }
 
     #[test]
-    fn a_piece_knows_its_lowest_key_only_where_order_and_equality_agree() {
+    fn a_piece_continues_another_only_above_all_its_keys_and_where_order_and_equality_agree() {
         let uuids = ["80000000-0000-0000-0000-000000000000", "7fffffff-ffff-ffff-ffff-ffffffffffff"];
-        let examples: [(_, &[&str], _); 7] = [
-            (Kind::Int16, &["1", "-2", "256"], Some("-2")),
-            (Kind::Decimal { digits: Some((9, 2)) }, &["10", "9.25", "9.5"], Some("9.25")),
-            (Kind::Date, &["2024-01-01", "1999-12-31", "infinity"], Some("1999-12-31")),
-            (Kind::Timestamp, &["1999-12-31 00:00:00", "-infinity"], Some("-infinity")),
-            (Kind::Uuid, &uuids, Some(uuids[1])),
-            (Kind::Float64, &["1", "2"], None),
-            (Kind::TEXT, &["a", "b"], None),
+        let examples: [(_, &[&str], &[&str], _); 11] = [
+            (Kind::Int16, &["1", "-2"], &["256", "2"], true),
+            (Kind::Int16, &["1", "3", "-2"], &["256", "2", "4"], false),
+            (Kind::Int16, &["1"], &["1"], false),
+            (Kind::Int16, &["1"], &["2", "", "3"], false),
+            (Kind::Decimal { digits: Some((9, 2)) }, &["9.25", "9.5"], &["10"], true),
+            (Kind::Decimal { digits: Some((38, 2)) }, &["-1e30"], &["1e30"], true),
+            (Kind::Date, &["1999-12-31", "2024-01-01"], &["infinity"], true),
+            (Kind::Timestamp, &["-infinity"], &["1999-12-31 00:00:00"], true),
+            (Kind::Uuid, &uuids[1..], &uuids[..1], true),
+            (Kind::Float64, &["1"], &["2"], false),
+            (Kind::TEXT, &["a"], &["b"], false),
         ];
-        for (kind, keys, expected) in examples {
-            let column = TargetColumn { name: "id".into(), ty: ColumnType::new("", kind), identity: false };
-            let table = Layout { columns: vec![column], key: vec![0], ..Layout::clone(&stage(0).table) };
-            let (stage, mut staging) = (Stage { table: Arc::new(table), ..stage(0) }, Staging::new(u64::MAX));
-            for key in keys {
-                let mut rows = RowBuilder::default();
-                rows.start(Flag::Upsert, 1);
-                assert!(rows.push_text(kind, key));
-                staging.add(&stage, &rows.take()).unwrap();
-            }
-            let (stages, mut found) = (staging.take(), None);
-            if let Some(lowest) = stages.get(&stage).unwrap().pieces[0].lowest_row() {
-                let take = |row: Row<'_>| {
-                    found = Value::decode(kind, row.fields().next().flatten())?.to_text();
-                    Ok(false)
-                };
-                stages.0[&0].file.take_from(lowest.start, take).unwrap();
-            }
-            assert_eq!(found.as_deref(), expected, "{kind:?}");
+        for (kind, earlier, later, expected) in examples {
+            let [first, second] = [earlier, later].map(|keys| piece(kind, keys, u64::MAX));
+            assert_eq!((second.continues(&first), first.continues(&second)), (expected, false), "{later:?}");
         }
     }
 
     #[test]
-    fn a_stage_is_cut_into_pieces_by_memory_and_those_into_row_groups() {
-        let piece_rows = GROUP_ROWS + 10;
-        let mut staging = Staging::new(PIECES_IN_MEMORY * piece_rows * ROW_BYTES);
-        staging.add(&stage(0), &batch(0..piece_rows + 5)).unwrap();
-        let stages = staging.take();
-        let outline =
-            |piece: &Piece| piece.groups.iter().map(|group| (ids(&stages.0[&0], group)[0], group.rows)).collect();
-        let pieces: Vec<Vec<_>> = stages.get(&stage(0)).unwrap().pieces.iter().map(outline).collect();
-        assert_eq!(pieces, [vec![(0, GROUP_ROWS), (GROUP_ROWS, 10)], vec![(piece_rows, 5)]]);
+    fn pieces_stay_apart_if_a_group_of_their_rows_would_outgrow_the_memory() {
+        let enough = PIECES_IN_MEMORY * GROUP_ROWS as u64 * ROW_BYTES;
+        let continues = |limit| piece(Kind::Int64, &["2"], limit).continues(&piece(Kind::Int64, &["1"], limit));
+        assert_eq!([enough, enough - 1].map(continues), [true, false]);
+    }
+
+    #[test]
+    fn a_piece_finds_its_lowest_key_again() {
+        let lowest = piece(Kind::Int64, &["7", "3", "5"], u64::MAX).lowest_rows().unwrap();
+        assert_eq!(ids(&lowest.groups), [3]);
+    }
+
+    #[test]
+    fn a_stage_is_cut_into_pieces_by_memory_and_those_into_row_groups_of_which_the_short_land_last() {
+        let piece_rows = GROUP_ROWS + CHUNK_ROWS;
+        let mut staging = Staging::new(PIECES_IN_MEMORY * piece_rows as u64 * ROW_BYTES);
+        staging.add(&stage(0), &batch(0..piece_rows + GROUP_ROWS)).unwrap();
+        let pieces = staging.take().get(&stage(0)).unwrap().pieces.clone();
+        let outline = |groups: &[Group]| -> Vec<_> { groups.chunks(1).map(|one| (ids(one)[0], one[0].rows)).collect() };
+        let (first, short, last) = ((0, GROUP_ROWS), (GROUP_ROWS, CHUNK_ROWS), (piece_rows, GROUP_ROWS));
+        assert_eq!(
+            pieces.iter().map(|piece| outline(&piece.groups)).collect::<Vec<_>>(),
+            [&[first, short][..], &[last]]
+        );
+        assert_eq!(outline(&Rows::new(&stage(0), pieces).groups), [first, last, short]);
     }
 }

@@ -72,22 +72,20 @@ pub fn pattern(stage: &Stage) -> String {
     format!("SELECT NULL::VARCHAR AS sm_flag{}", stage.table.columns.iter().zip(1..).map(select).collect::<String>())
 }
 
-/// The head's table, and its key, stamp and state columns.
-fn head_names(head: &Head) -> (String, [String; 3]) {
-    (table(&head.table.name), [0, 1, 2].map(|index| quote(&head.table.columns[index].name)))
-}
-
-pub fn read_stamp(head: &Head) -> String {
-    let (table, [key, stamp, _]) = head_names(head);
-    format!("SELECT {stamp} FROM {table} WHERE {key} = {}", text(&head.key))
-}
-
-/// For the transaction in which `read_stamp` has found the head as expected.
+/// It changes one row if the head is as expected.
 pub fn move_head(head: &Head, new_stamp: &str, new_state: &str) -> String {
-    let (table, [key, stamp, state]) = head_names(head);
+    let (table, [key, stamp, state]) =
+        (table(&head.table.name), [0, 1, 2].map(|index| quote(&head.table.columns[index].name)));
     let [own, new_stamp, new_state] = [&head.key, new_stamp, new_state].map(text);
-    match head.stamp {
-        Some(_) => format!("UPDATE {table} SET {stamp} = {new_stamp}, {state} = {new_state} WHERE {key} = {own}"),
-        None => format!("INSERT INTO {table} ({key}, {stamp}, {state}) VALUES ({own}, {new_stamp}, {new_state})"),
+    match head.stamp.as_deref().map(text) {
+        Some(old) => {
+            format!(
+                "UPDATE {table} SET {stamp} = {new_stamp}, {state} = {new_state} WHERE {key} = {own} AND {stamp} = {old}"
+            )
+        }
+        None => format!(
+            "INSERT INTO {table} ({key}, {stamp}, {state}) SELECT {own}, {new_stamp}, {new_state} \
+             WHERE NOT EXISTS (FROM {table} WHERE {key} = {own})"
+        ),
     }
 }

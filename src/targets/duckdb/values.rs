@@ -1,68 +1,96 @@
 //! Values between our rows and DuckDB's vectors, whose types are those of [`super::types::carrier`].
 
 use super::types::{EPOCH_DAYS, EPOCH_MICROS};
-use super::vector::Input;
+use super::vector::Shape;
 use crate::model::{Kind, Numeric, RowBuilder, Value};
 
 /// DuckDB flips this bit of a UUID, so that they sort as their texts do.
 const UUID_FLIP: u128 = 1 << 127;
 
-/// Fills a column with fields of one kind, each kind in a loop of its own. `None` if one is not of the column's type.
-pub fn write<'v>(column: &mut Input<'v>, kind: Kind, fields: impl Iterator<Item = Option<&'v [u8]>>) -> Option<()> {
-    match kind {
-        Kind::Bool => each(column, fields, |column, field| column.push([u8::from(*field.first()? != 0)])),
-        Kind::Int16 => each(column, fields, write_number::<2>),
-        Kind::Int32 | Kind::Float32 => each(column, fields, write_number::<4>),
-        Kind::Int64 | Kind::Float64 | Kind::Time => each(column, fields, write_number::<8>),
-        Kind::Decimal { .. } => {
-            each(column, fields, |column, field| write_integer(column, Numeric::decode(field)?.scaled(scale(kind))?))
-        }
-        Kind::Text { .. } | Kind::Json | Kind::Other => {
-            each(column, fields, |column, field| column.push_string(str::from_utf8(field).ok()?.as_bytes()))
-        }
-        Kind::Bytes => each(column, fields, Input::push_string),
-        Kind::Date => each(column, fields, |column, field| column.push(days(field)?.to_ne_bytes())),
-        Kind::Timestamp | Kind::TimestampTz => {
-            each(column, fields, |column, field| column.push(micros(field)?.to_ne_bytes()))
-        }
-        Kind::Uuid => each(column, fields, |column, field| column.push(uuid(field)?.to_le_bytes())),
-    }
-}
+/// One column of some rows. `None` is NULL.
+pub trait ColumnFields<'a>: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone {}
 
-/// A number that sorts as DuckDB sorts the value. `None` for a kind whose order may disagree with its equality, as
-/// with a collation or a NaN, or that no number can stand for.
-#[inline]
-pub fn rank(kind: Kind, field: &[u8]) -> Option<i128> {
-    match Value::decode(kind, Some(field)).ok()? {
-        Value::Int(number) | Value::Time(number) | Value::Timestamp(number) | Value::TimestampTz(number) => {
-            Some(number.into())
-        }
-        Value::Date(days) => Some(days.into()),
-        Value::Decimal(number) => number.scaled(scale(kind)),
-        Value::Uuid(_) => uuid(field),
-        _ => None,
-    }
-}
+impl<'a, T: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone> ColumnFields<'a> for T {}
 
-#[inline]
-fn each<'v>(
-    column: &mut Input<'v>,
-    mut fields: impl Iterator<Item = Option<&'v [u8]>>,
-    write: impl Fn(&mut Input<'v>, &'v [u8]) -> Option<()>,
-) -> Option<()> {
-    fields.try_for_each(|field| match field {
-        Some(field) => write(column, field),
-        None => column.push_null(),
+/// How the values of a kind lie in a vector.
+pub fn shape(kind: Kind) -> Shape {
+    Shape::Fixed(match kind {
+        Kind::Bool => 1,
+        Kind::Int16 | Kind::Decimal { digits: Some((..=4, _)) } => 2,
+        Kind::Int32 | Kind::Float32 | Kind::Date | Kind::Decimal { digits: Some((..=9, _)) } => 4,
+        Kind::Int64 | Kind::Float64 | Kind::Decimal { digits: Some((..=18, _)) } => 8,
+        Kind::Time | Kind::Timestamp | Kind::TimestampTz => 8,
+        Kind::Uuid | Kind::Decimal { .. } => 16,
+        Kind::Text { .. } | Kind::Json | Kind::Other | Kind::Bytes => return Shape::Strings,
     })
 }
 
+/// Whether the integers in a vector of this kind sort as its values, and are equal only where those are.
+pub fn sorts_as_integer(kind: Kind) -> bool {
+    shape(kind) != Shape::Strings && !matches!(kind, Kind::Bool | Kind::Float32 | Kind::Float64)
+}
+
+/// Appends fields of one kind, each kind in a loop of its own: numbers as a vector has them, and for strings all
+/// lengths and then all bytes. NULL is zero or empty. `None` if a field is not of the kind.
+pub fn write<'a>(out: &mut Vec<u8>, kind: Kind, fields: impl ColumnFields<'a>) -> Option<()> {
+    let scaled = |field| Numeric::decode(field)?.scaled(scale(kind));
+    match (kind, shape(kind)) {
+        (Kind::Bool, _) => each(out, fields, |field| Some([u8::from(*field.first()? != 0)])),
+        (Kind::Int16, _) => each(out, fields, native::<2>),
+        (Kind::Int32 | Kind::Float32, _) => each(out, fields, native::<4>),
+        (Kind::Int64 | Kind::Float64 | Kind::Time, _) => each(out, fields, native::<8>),
+        (Kind::Date, _) => each(out, fields, |field| days(field).map(i32::to_ne_bytes)),
+        (Kind::Timestamp | Kind::TimestampTz, _) => each(out, fields, |field| micros(field).map(i64::to_ne_bytes)),
+        (Kind::Uuid, _) => each(out, fields, |field| uuid(field).map(i128::to_le_bytes)),
+        (Kind::Decimal { .. }, Shape::Fixed(2)) => {
+            each(out, fields, |field| Some(i16::try_from(scaled(field)?).ok()?.to_ne_bytes()))
+        }
+        (Kind::Decimal { .. }, Shape::Fixed(4)) => {
+            each(out, fields, |field| Some(i32::try_from(scaled(field)?).ok()?.to_ne_bytes()))
+        }
+        (Kind::Decimal { .. }, Shape::Fixed(8)) => {
+            each(out, fields, |field| Some(i64::try_from(scaled(field)?).ok()?.to_ne_bytes()))
+        }
+        (Kind::Decimal { .. }, _) => each(out, fields, |field| scaled(field).map(i128::to_le_bytes)),
+        (Kind::Text { .. } | Kind::Json | Kind::Other | Kind::Bytes, _) => {
+            each(out, fields.clone(), |field| Some(u32::try_from(field.len()).ok()?.to_ne_bytes()))?;
+            let start = out.len();
+            fields.clone().flatten().for_each(|field| out.extend_from_slice(field));
+            let is_text = || out[start..].is_ascii() || fields.flatten().all(|field| str::from_utf8(field).is_ok());
+            (kind == Kind::Bytes || is_text()).then_some(())
+        }
+    }
+}
+
+/// The strings that [`write`] has laid out.
+pub fn strings(column: &[u8], rows: usize) -> Option<impl ExactSizeIterator<Item = Option<&[u8]>>> {
+    let (lengths, mut bytes) = column.split_at_checked(rows * size_of::<u32>())?;
+    Some(lengths.as_chunks().0.iter().map(move |length| bytes.split_off(..u32::from_ne_bytes(*length) as usize)))
+}
+
 #[inline]
-fn write_number<const N: usize>(column: &mut Input<'_>, field: &[u8]) -> Option<()> {
+fn each<'a, const N: usize>(
+    out: &mut Vec<u8>,
+    fields: impl ColumnFields<'a>,
+    convert: impl Fn(&'a [u8]) -> Option<[u8; N]>,
+) -> Option<()> {
+    let start = out.len();
+    out.resize(start + N * fields.len(), 0);
+    for (slot, field) in out[start..].as_chunks_mut().0.iter_mut().zip(fields) {
+        if let Some(field) = field {
+            *slot = convert(field)?;
+        }
+    }
+    Some(())
+}
+
+#[inline]
+fn native<const N: usize>(field: &[u8]) -> Option<[u8; N]> {
     let mut number: [u8; N] = field.try_into().ok()?;
     if cfg!(target_endian = "little") {
         number.reverse();
     }
-    column.push(number)
+    Some(number)
 }
 
 /// DuckDB's lowest date and timestamp are the negated highest.
@@ -89,16 +117,7 @@ fn scale(kind: Kind) -> i32 {
 }
 
 #[inline]
-fn write_integer(column: &mut Input<'_>, number: i128) -> Option<()> {
-    match column.width() {
-        2 => column.push(i16::try_from(number).ok()?.to_ne_bytes()),
-        4 => column.push(i32::try_from(number).ok()?.to_ne_bytes()),
-        8 => column.push(i64::try_from(number).ok()?.to_ne_bytes()),
-        _ => column.push(number.to_le_bytes()),
-    }
-}
-
-fn read_integer(bytes: &[u8]) -> Option<i128> {
+pub fn read_integer(bytes: &[u8]) -> Option<i128> {
     Some(match bytes.len() {
         2 => i16::from_ne_bytes(bytes.try_into().ok()?).into(),
         4 => i32::from_ne_bytes(bytes.try_into().ok()?).into(),

@@ -10,7 +10,7 @@ const INLINE_BYTES: usize = 12;
 
 /// How the values of a vector lie in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Shape {
+pub enum Shape {
     Fixed(usize),
     Strings,
 }
@@ -92,13 +92,12 @@ impl<'a> Output<'a> {
     }
 }
 
-/// A column that is being filled. A push gives `None` if it is full, or of another type.
+/// A column that is being filled. Each call gives `None` if the column is of another type, or has no room.
 pub struct Input<'v> {
     api: &'static Api,
     vector: Handle,
     shape: Shape,
     data: *mut u8,
-    rows: usize,
     room: usize,
     _strings: PhantomData<&'v [u8]>,
 }
@@ -109,64 +108,49 @@ impl<'v> Input<'v> {
     pub unsafe fn new(api: &'static Api, vector: Handle) -> Self {
         unsafe {
             let (shape, data, room) = (Shape::of(api, vector), (api.vector_get_data)(vector), (api.vector_size)());
-            Self { api, vector, shape, data, rows: 0, room: room as usize, _strings: PhantomData }
+            Self { api, vector, shape, data, room: room as usize, _strings: PhantomData }
         }
     }
 
-    pub fn rows(&self) -> usize {
-        self.rows
+    /// Takes numbers of this width.
+    pub fn copy(&mut self, width: usize, numbers: &[u8]) -> Option<()> {
+        let fits = self.shape == Shape::Fixed(width) && numbers.len() <= self.room * width;
+        // SAFETY: the vector has room for them.
+        fits.then(|| unsafe { self.data.copy_from_nonoverlapping(numbers.as_ptr(), numbers.len()) })
     }
 
-    pub fn room(&self) -> usize {
-        self.room
-    }
-
-    pub fn width(&self) -> usize {
-        self.shape.width()
-    }
-
-    /// The slot of the next value, which the caller must fill. It has the width of `shape`.
-    #[inline]
-    fn next_slot<const N: usize>(&mut self, shape: Shape) -> Option<&mut [u8; N]> {
-        (self.shape == shape && shape.width() == N && self.rows < self.room).then(|| {
-            self.rows += 1;
+    /// Takes strings, of which the longer stay where they are.
+    pub fn point_to(&mut self, strings: impl Iterator<Item = Option<&'v [u8]>>) -> Option<()> {
+        for (row, bytes) in strings.enumerate() {
+            let bytes = bytes.filter(|_| self.shape == Shape::Strings && row < self.room)?;
             // SAFETY: the vector has room for this slot, which holds bytes once it is zeroed.
-            unsafe {
-                let slot = self.data.cast::<[u8; N]>().add(self.rows - 1);
-                slot.write([0; N]);
+            let slot = unsafe {
+                let slot = self.data.cast::<[u8; STRING_BYTES]>().add(row);
+                slot.write([0; STRING_BYTES]);
                 &mut *slot
+            };
+            slot[..4].copy_from_slice(&u32::try_from(bytes.len()).ok()?.to_ne_bytes());
+            if bytes.len() <= INLINE_BYTES {
+                slot[4..4 + bytes.len()].copy_from_slice(bytes);
+            } else {
+                slot[4..8].copy_from_slice(&bytes[..4]);
+                slot[8..8 + size_of::<usize>()].copy_from_slice(&bytes.as_ptr().expose_provenance().to_ne_bytes());
             }
-        })
-    }
-
-    #[inline]
-    pub fn push<const N: usize>(&mut self, number: [u8; N]) -> Option<()> {
-        self.next_slot(Shape::Fixed(N)).map(|slot| *slot = number)
-    }
-
-    #[inline]
-    pub fn push_string(&mut self, bytes: &'v [u8]) -> Option<()> {
-        let length = u32::try_from(bytes.len()).ok()?;
-        let slot: &mut [u8; STRING_BYTES] = self.next_slot(Shape::Strings)?;
-        slot[..4].copy_from_slice(&length.to_ne_bytes());
-        if bytes.len() <= INLINE_BYTES {
-            slot[4..4 + bytes.len()].copy_from_slice(bytes);
-        } else {
-            slot[4..8].copy_from_slice(&bytes[..4]);
-            slot[8..8 + size_of::<usize>()].copy_from_slice(&bytes.as_ptr().expose_provenance().to_ne_bytes());
         }
         Some(())
     }
 
-    pub fn push_null(&mut self) -> Option<()> {
-        (self.rows < self.room).then(|| {
-            // SAFETY: the vector and its mask have room for this row.
-            unsafe {
-                self.data.add(self.rows * self.width()).write_bytes(0, self.width());
-                (self.api.vector_ensure_validity_writable)(self.vector);
-                *(self.api.vector_get_validity)(self.vector).add(self.rows / 64) &= !(1 << (self.rows % 64));
+    /// Makes the rows NULL whose bit is not set.
+    pub fn keep_only(&mut self, bits: &[u8]) -> Option<()> {
+        // SAFETY: the vector's mask has a bit for each row that it has room for.
+        (bits.len() * 8 <= self.room).then(|| unsafe {
+            (self.api.vector_ensure_validity_writable)(self.vector);
+            let mask = (self.api.vector_get_validity)(self.vector);
+            for (index, bits) in bits.chunks(8).enumerate() {
+                let mut word = [u8::MAX; 8];
+                word[..bits.len()].copy_from_slice(bits);
+                mask.add(index).write(u64::from_le_bytes(word));
             }
-            self.rows += 1;
         })
     }
 }

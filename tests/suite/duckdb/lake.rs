@@ -4,7 +4,7 @@ use std::fs;
 
 use super::fixture::{Duck, LAKE};
 use super::shop;
-use crate::support::{Scenario, TestTarget, eventually, lines};
+use crate::support::{Scenario, TestTarget, eventually, lines, wait_until};
 
 crate::common::target_suite!(Duck<LAKE>);
 
@@ -78,4 +78,32 @@ fn wide_rows_land_in_pieces_within_the_memory_limit() {
     s.run("load").counts("upserted=5002 deleted=5000");
     let summary = "SELECT count(*), sum(id), sum(length(body)) FROM page";
     assert_eq!(lines(&s.target.execute(summary)), s.source.lines(summary));
+}
+
+#[test]
+fn a_first_load_makes_its_tables_in_one_snapshot_and_a_waves_rows_in_one_file() {
+    let s = Scenario::<Duck<LAKE>>::new();
+    s.configure("workers = 4\nmax_package_rows = 10000");
+    s.sql(
+        "create table t(id int primary key, small numeric(4,1), large numeric(19,0), note text);
+         insert into t select n, nullif(n % 77, 0) / 10.0, -n * 1e14, nullif(repeat('é', n % 9), '')
+         from generate_series(1, 40000) n;
+         create table unfilled(id int primary key); analyze",
+    );
+    s.run("init").counts("upserted=40000");
+    assert_eq!(count(&s, "dwh.snapshots() WHERE map_contains(changes, 'tables_created')"), 1);
+    assert_eq!(count(&s, "ducklake_list_files('dwh', 't')"), 1);
+    s.assert_same("t");
+}
+
+#[test]
+fn a_table_that_is_altered_while_its_capture_waits_gets_its_new_shape() {
+    let s = shop::<LAKE>();
+    let mut writer = s.source.session();
+    writer.sql("begin; insert into item values (2)");
+    let init = s.spawn("init");
+    wait_until("the lake has the table", || !s.target.columns("item").is_empty());
+    writer.sql("alter table item add price int default 7, alter name type varchar(9); commit");
+    init.wait().exits(0);
+    s.assert_same("item");
 }
