@@ -126,12 +126,12 @@ pub fn describe(connection: &Connection, name: &TableName, is_lake: bool) -> Res
     }))
 }
 
-pub fn namesakes(connection: &Connection, table: &TableName) -> Result<Vec<TableName>> {
+pub fn namesakes(connection: &Connection, table: &TableName, is_lake: bool) -> Result<Vec<TableName>> {
     let spell = |[schema, name]: [String; 2]| match schema.eq_ignore_ascii_case(&table.schema) {
         true => table.clone(),
         false => TableName::new(schema, name),
     };
-    Ok(ask(connection, "namesakes", table)?.into_iter().map(spell).collect())
+    Ok(ask(connection, if is_lake { "lake_namesakes" } else { "namesakes" }, table)?.into_iter().map(spell).collect())
 }
 
 #[cfg(test)]

@@ -45,7 +45,7 @@ struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// Whether it merges keys into the same table that are new there if those of `earlier` are.
+    /// Whether it merges into `table` keys that must be new there, given that those of `earlier` are.
     fn continues(&self, table: &Arc<Layout>, earlier: &Piece) -> bool {
         let is_alike = matches!(self.step, Step::Merge { .. }) && Arc::ptr_eq(self.step.table(), table);
         is_alike && self.rows.as_ref().is_some_and(|(.., piece)| piece.continues(earlier))

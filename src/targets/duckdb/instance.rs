@@ -12,12 +12,10 @@ use tempfile::TempDir;
 use super::address::{Address, Store};
 use super::library::{self, Api};
 use super::native::{Connection, Database};
+use super::staging::MEMORY_PER_THREAD;
 use super::{file, lake};
 use crate::config::Secret;
 use crate::model::{Error, ErrorKind, Result};
-
-/// Each of DuckDB's threads holds a group of rows while it writes.
-pub const MEMORY_PER_THREAD: u64 = 200_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {

@@ -92,7 +92,7 @@ pub fn attach(connection: &Connection, lake: &Lake, creates: bool) -> Result<boo
     let (catalog, own_options) = match &lake.catalog {
         Catalog::Sqlite(path) if !creates && !path.try_exists().unwrap_or(true) => return Ok(false),
         Catalog::Sqlite(path) => {
-            // Else each scan of the catalog opens the file anew, a quarter of a small request. Older versions lack it.
+            // Else each scan of the catalog opens its file anew. A version without this setting is only slower.
             let _ = connection.execute("SET GLOBAL sqlite_disable_multithreaded_scans = true");
             let options = format!(", META_JOURNAL_MODE 'WAL', META_BUSY_TIMEOUT {BUSY_MILLISECONDS}");
             (format!("sqlite:{}", path.display()), options)

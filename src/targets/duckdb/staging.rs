@@ -5,7 +5,6 @@ use std::mem::take;
 use std::sync::Arc;
 
 use super::chunk::{self, CHUNK_ROWS, Fields};
-use super::instance::MEMORY_PER_THREAD;
 use super::vector::Input;
 use crate::model::{Batch, Error, Flag, Kind, Result};
 use crate::spill::{ByteFile, Extent};
@@ -13,7 +12,9 @@ use crate::targets::Stage;
 
 /// One thread of DuckDB reads so many rows in a run, and they become one row group.
 pub const GROUP_ROWS: usize = 122_880;
-/// Each of its writers holds a group however wide the rows are. So a stage is cut into pieces that land one after the
+/// Each thread holds a group while it writes, so there is one for so much of the memory limit.
+pub const MEMORY_PER_THREAD: u64 = 200_000_000;
+/// It holds a group however wide the rows are. So a stage is cut into pieces that land one after the
 /// other, and the memory limit has room for this many.
 const PIECES_IN_MEMORY: u64 = 6;
 

@@ -87,7 +87,7 @@ impl Target for Duck {
     }
 
     async fn namesakes(&mut self, table: &TableName) -> Result<Vec<TableName>> {
-        self.look_up(table, |connection, table, _| catalog::namesakes(connection, table)).await
+        self.look_up(table, catalog::namesakes).await
     }
 
     async fn preflight(&mut self, _tables: &[Arc<Layout>]) -> Result<Vec<Error>> {
