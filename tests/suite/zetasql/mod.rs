@@ -29,6 +29,8 @@ fn the_statements_of_every_write_mode_resolve() {
 
     let query = |job: &Message| job.json()["configuration"]["query"].take();
     let mut jobs: Vec<Value> = proxy.requests(NEW_JOB, "").iter().map(query).collect();
+    // The search for a table's owner also reads the state of whatever test runs beside this one.
+    jobs.retain(|job| !job.to_string().replace(&s.target.dataset, "").contains("shadowmerge_test_"));
     let booked = s.target.table("booked");
     let hidden =
         format!("SELECT 1 FROM (SELECT 1 AS c1) AS s WHERE EXISTS (SELECT 1 FROM `local`.{booked} WHERE s.c1 = 1)");
