@@ -72,7 +72,7 @@ class Warehouse:
             [[table]]
             name = "public.*"
         """
-        self.command = [str(lab.binary), "--config", lab.write("shadowmerge.toml", config)]
+        self.command = [str(lab.binary), "--config", lab.write(f"{self.folder.name}.toml", config)]
 
     def python(self, program: str, *arguments: str) -> str:
         return self.lab.run(f"{self.tools}/bin/python", "-c", program, f"{self.tools}/extensions", *arguments).strip()
