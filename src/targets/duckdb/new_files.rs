@@ -1,8 +1,11 @@
 //! The files that a transaction has written into a lake's folder. The source forgets their rows once it commits.
 
+use std::ffi::OsStr;
 use std::io::{ErrorKind, Result};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+
+use uuid::Uuid;
 
 /// A file's time comes from a coarser clock than ours.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
@@ -21,6 +24,13 @@ fn unless_foreign(outcome: Result<()>) -> Result<()> {
     })
 }
 
+/// DuckLake puts the time into a file's name, which spares a look at each of a lake's many old ones.
+fn named_at(name: &OsStr) -> Option<SystemTime> {
+    let id = name.to_str()?.strip_prefix("ducklake-")?.get(..uuid::fmt::Hyphenated::LENGTH)?;
+    let (seconds, nanoseconds) = Uuid::try_parse(id).ok()?.get_timestamp()?.to_unix();
+    SystemTime::UNIX_EPOCH.checked_add(Duration::new(seconds, nanoseconds))
+}
+
 impl NewFiles {
     /// Finds them and puts them on the disk. DuckDB does not, and a power cut would leave them empty.
     pub fn flush(folder: &Path, since: SystemTime) -> Result<Self> {
@@ -35,7 +45,8 @@ impl NewFiles {
             for entry in path.read_dir()? {
                 // A new file makes its folder new.
                 let entry = entry?;
-                if is_new || entry.file_type()?.is_dir() {
+                let may_be_new = is_new && named_at(&entry.file_name()).is_none_or(|time| time >= since);
+                if may_be_new || entry.file_type()?.is_dir() {
                     unless_foreign(self.flush_below(&entry.path(), since))?;
                 }
             }
@@ -51,7 +62,7 @@ impl NewFiles {
     pub fn with_spare_names(self) -> Result<Spares> {
         let mut spares = Spares(Vec::new());
         for path in self.0.into_iter().filter(|path| !path.to_string_lossy().contains(SPARE_PREFIX)) {
-            let spare = path.with_file_name(format!("{SPARE_PREFIX}{}.parquet", uuid::Uuid::new_v4().simple()));
+            let spare = path.with_file_name(format!("{SPARE_PREFIX}{}.parquet", Uuid::new_v4().simple()));
             unless_foreign(std::fs::hard_link(&path, &spare).map(|()| spares.0.push((path, spare))))?;
         }
         Ok(spares)
@@ -73,5 +84,28 @@ impl Drop for Spares {
         for (_, spare) in &self.0 {
             let _ = std::fs::remove_file(spare);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_passed_over_only_if_its_name_tells_of_an_earlier_time() {
+        let (folder, began) = (tempfile::tempdir().unwrap(), SystemTime::now());
+        let named = |time: SystemTime, end: &str| {
+            let milliseconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis() as u64;
+            format!("ducklake-{}{end}", uuid::Builder::from_unix_timestamp_millis(milliseconds, &[7; 10]).into_uuid())
+        };
+        let mut new =
+            [named(began, ".parquet"), named(began, "-delete.parquet"), format!("ducklake-{}.parquet", Uuid::new_v4())];
+        for name in new.iter().chain([&named(began - Duration::from_secs(1), ".parquet")]) {
+            std::fs::write(folder.path().join(name), "").unwrap();
+        }
+        let mut found = NewFiles::flush(folder.path(), began).unwrap().0;
+        found.sort();
+        new.sort();
+        assert_eq!(found, new.map(|name| folder.path().join(name)));
     }
 }

@@ -72,7 +72,8 @@ pub fn pattern(stage: &Stage) -> String {
     format!("SELECT NULL::VARCHAR AS sm_flag{}", stage.table.columns.iter().zip(1..).map(select).collect::<String>())
 }
 
-/// It changes one row if the head is as expected.
+/// It changes one row if the head is as expected. For a plain comparison, a lake would search the statistics of every
+/// file that it has ever had.
 pub fn move_head(head: &Head, new_stamp: &str, new_state: &str) -> String {
     let (table, [key, stamp, state]) =
         (table(&head.table.name), [0, 1, 2].map(|index| quote(&head.table.columns[index].name)));
@@ -80,7 +81,7 @@ pub fn move_head(head: &Head, new_stamp: &str, new_state: &str) -> String {
     match head.stamp.as_deref().map(text) {
         Some(old) => {
             format!(
-                "UPDATE {table} SET {stamp} = {new_stamp}, {state} = {new_state} WHERE {key} = {own} AND {stamp} = {old}"
+                "UPDATE {table} SET {stamp} = {new_stamp}, {state} = {new_state} WHERE [{key}, {stamp}] = [{own}, {old}]"
             )
         }
         None => format!(
