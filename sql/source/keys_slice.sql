@@ -3,7 +3,7 @@
    With `one_pass` they are so many that a merge with the table's index costs less. #}
 {% macro keys(prefix="") %}{% for k in key %}{{ prefix }}key_{{ loop.index }}{{ ", " if not loop.last }}{% endfor %}{% endmacro %}
 {% macro each(field) %}{{ key | map(attribute=field) | join(", ") }}{% endmacro %}
-{% macro lookup() %}{{ key | map(attribute="lookup") | join(" AND ") }}{% endmacro %}
+{% macro lookup() %}{% for k in key %}{{ " AND " if not loop.first }}{{ k.stored }} {{ k.equals }}{% endfor %}{% endmacro %}
 COPY (
 WITH sm_touched (seq, type, {{ keys() }}) AS (
 {% for range in ranges %}

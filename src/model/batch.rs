@@ -44,15 +44,12 @@ impl<'a> Row<'a> {
     /// Splits the first row off `bytes`; `None` unless a whole row is there.
     #[inline]
     pub fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let count = i16::from_be_bytes(*bytes.first_chunk()?);
-        let mut rest = bytes.get(2..).filter(|_| count > 0)?;
-        for _ in 0..count {
-            rest = split_field(rest)?.1;
-        }
+        let count = usize::try_from(i16::from_be_bytes(*bytes.first_chunk()?)).ok().filter(|count| *count > 0)?;
+        let rest = Self::split_fields(bytes, count, |_| {})?;
         Some((Self(&bytes[..bytes.len() - rest.len()]), rest))
     }
 
-    /// As [`Self::split`], for a row of `count` fields with its flag, which it visits on the way. Gives the rest.
+    /// Visits the fields of the first row, of which there must be `count` with its flag, and gives what follows it.
     #[inline]
     pub fn split_fields(bytes: &'a [u8], count: usize, mut visit: impl FnMut(Option<&'a [u8]>)) -> Option<&'a [u8]> {
         let mut rest = bytes.strip_prefix(&i16::try_from(count).ok()?.to_be_bytes())?;
@@ -157,9 +154,8 @@ impl RowBuilder {
     #[inline]
     pub fn start(&mut self, flag: Flag, columns: usize) {
         self.row_start = self.bytes.len();
-        let [high, low] = (columns as i16 + 1).to_be_bytes();
-        // The number of fields, and the flag as the first.
-        self.bytes.extend_from_slice(&[high, low, 0, 0, 0, 1, flag.as_str().as_bytes()[0]]);
+        self.bytes.extend_from_slice(&(columns as i16 + 1).to_be_bytes());
+        self.push_field(Some(flag.as_str().as_bytes()));
     }
 
     #[inline]

@@ -159,7 +159,8 @@ impl Preparation<'_> {
         Ok(Some(assessment))
     }
 
-    /// Installs capture where it is missing or out of order, while the target gets its new tables. Says whether the catalog must be read again.
+    /// Installs capture where it is missing or out of order, while the target gets its new tables.
+    /// Says whether the catalog must be read again.
     async fn install(&mut self, unsettled: &[Assessment], captures: &[Capture]) -> Result<bool> {
         let Assignment { pipeline, purpose, .. } = self.assignment;
         let captured = unsettled.iter().filter(|assessment| assessment.bound.policy.is_captured());

@@ -212,7 +212,6 @@ fn keys_context(reading: &Reading, key: &Key, keys: &KeySet, backlog: Backlog) -
             from_text => part.keep(column, &listed),
             stored => reading.column_sql(part.column),
             equals => format!("{} {}", part.operator("="), part.collate(&typed)),
-            lookup => format!("{} {} {}", reading.column_sql(part.column), part.operator("="), part.collate(&typed)),
         });
     }
     let listed = (0..key.parts.len()).map(|part| text_array(keys.listed.iter().map(|key| key.get(part)?.as_deref())));

@@ -80,10 +80,7 @@ impl<'a> Column<'a> {
     /// From its lowest value to its highest, as numbers that sort as DuckDB sorts them. `None` with a NULL, and for a
     /// kind that no such number stands for.
     pub fn extent(&self) -> Option<RangeInclusive<i128>> {
-        let Shape::Fixed(width) = values::shape(self.kind) else { return None };
-        if !values::sorts_as_integer(self.kind) || self.has_nulls() {
-            return None;
-        }
+        let width = values::sortable_width(self.kind).filter(|_| !self.has_nulls())?;
         let mut numbers = self.values.chunks_exact(width).filter_map(values::read_integer);
         let first = numbers.next()?;
         let (lowest, highest) = numbers.fold((first, first), |(low, high), number| (low.min(number), high.max(number)));

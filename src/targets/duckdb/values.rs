@@ -25,9 +25,12 @@ pub fn shape(kind: Kind) -> Shape {
     })
 }
 
-/// Whether the integers in a vector of this kind sort as its values, and are equal only where those are.
-pub fn sorts_as_integer(kind: Kind) -> bool {
-    shape(kind) != Shape::Strings && !matches!(kind, Kind::Bool | Kind::Float32 | Kind::Float64)
+/// The width of the integers in a vector of this kind, if they sort as its values and are equal only where those are.
+pub fn sortable_width(kind: Kind) -> Option<usize> {
+    match (kind, shape(kind)) {
+        (Kind::Bool | Kind::Float32 | Kind::Float64, _) | (_, Shape::Strings) => None,
+        (_, Shape::Fixed(width)) => Some(width),
+    }
 }
 
 /// Appends fields of one kind, each kind in a loop of its own: numbers as a vector has them, and for strings all
