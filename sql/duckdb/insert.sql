@@ -2,4 +2,3 @@
 INSERT INTO {{ table }} ({{ columns | map(attribute="name") | join(", ") }})
 SELECT {{ columns | map(attribute="staged") | join(", ") }}
 FROM {{ stage }} AS s
-{{ "WHERE s.sm_flag = ' '" if deletions }}

@@ -51,7 +51,7 @@ FROM (
   GROUP BY {{ keys() }} ORDER BY {{ "changed_at, " if not by_key }}{{ keys() }}
 ) AS {{ touched }}
 LEFT JOIN {{ "LATERAL " if not one_pass }}(
-  SELECT true AS found, {{ mark }} AS mark{% for value in values %}, {{ value }} AS c{{ loop.index }}{% endfor +%}
+  SELECT true AS found, {{ mark or "NULL::text" }} AS mark{% for value in values %}, {{ value }} AS c{{ loop.index }}{% endfor +%}
 {% for k in key %}{% if k.spelled %}
     , {{ k.kept }} AS key_{{ loop.index }}
 {% endif %}{% endfor %}

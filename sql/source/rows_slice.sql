@@ -1,5 +1,6 @@
+{# A mark that no row needs would still cost the server a twentieth of its time. #}
 COPY (
-SELECT {{ mark }}, {{ values | join(", ") }}{{ ", pg_catalog.now()" if is_timed }}
+SELECT {{ mark ~ ", " if mark }}{{ values | join(", ") }}{{ ", pg_catalog.now()" if is_timed }}
 FROM {{ table }}
 WHERE {{ conditions | join(" AND ") }}
 {% if order %}

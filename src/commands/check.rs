@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::FutureExt;
+use futures_util::future::{join_all, try_join_all};
 
 use crate::discovery::{Discovery, check_target, idle_patterns};
 use crate::model::{Error, Result};
@@ -38,6 +39,7 @@ pub async fn check(pipeline: &Pipeline, scope: &Scope) -> Result<CheckReport> {
     // Without the source, the targets' connections can still be tried.
     let mut errors = vec![Notice::new(error, None)];
     for Examinee { assignment, store, .. } in &mut targets {
+        store.abort().await;
         errors.extend(store.load().await.err().map(|error| Notice::new(error, Some(&assignment.target.name))));
     }
     Ok(CheckReport { errors, ..CheckReport::default() })
@@ -45,11 +47,23 @@ pub async fn check(pipeline: &Pipeline, scope: &Scope) -> Result<CheckReport> {
 
 /// Reads the targets' states, and examines their tables. It fails only if the source does not answer.
 pub(super) async fn check_targets(pipeline: &Pipeline, targets: &mut [Examinee]) -> Result<CheckReport> {
-    let (identity, mut report) = (pipeline.source().identity_as_found().await?, CheckReport::default());
+    let (stores, discoveries): (Vec<_>, Vec<_>) =
+        targets.iter_mut().map(|it| (&mut it.store, &mut it.discovery)).unzip();
+    // A target may take long to open, so the source is looked over meanwhile.
+    let source_seen = async {
+        let identity = pipeline.source().identity_as_found().await?;
+        try_join_all(discoveries.into_iter().map(Discovery::describe_source)).await.map(|_| identity)
+    };
+    let (identity, loads) = tokio::try_join!(source_seen, join_all(stores.into_iter().map(StateStore::load)).map(Ok))?;
+
+    let mut report = CheckReport::default();
     if !targets.iter().any(|target| target.assignment.purpose.takes_over()) {
         report.errors.extend(pipeline.check_claim(&identity).err().map(|error| Notice::new(error, None)));
     }
-    let checks = targets.iter_mut().map(|it| check_target(&it.assignment, &mut it.store, &mut it.discovery, &identity));
+    let checks = targets
+        .iter_mut()
+        .zip(loads)
+        .map(|(it, loaded)| check_target(&it.assignment, &mut it.store, loaded, &mut it.discovery, &identity));
     let mut selects_any = false;
     for checked in join_all(checks).await {
         let (found, selects) = checked?;

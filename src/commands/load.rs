@@ -92,15 +92,18 @@ async fn drain(pipeline: &Pipeline, replicators: Vec<Replicator>, job: Job, repo
     };
     ended.sort_by_key(|(index, ..)| *index);
     let mut may_purge = false;
-    for (_, outcome, replicator) in ended {
+    for (_, outcome, replicator) in &ended {
         may_purge |= outcome.is_ok() && replicator.store().head().witness.is_some();
         activity.attempted(replicator.target_name(), outcome.as_ref().err());
-        report.errors.extend(outcome.err().map(|error| Notice::new(error, Some(replicator.target_name()))));
+        report.errors.extend(outcome.clone().err().map(|error| Notice::new(error, Some(replicator.target_name()))));
         replicator.report(report);
     }
+    // An engine that runs in our process takes a while to close.
+    let closed = tokio::task::spawn_blocking(move || drop(ended));
     activity.tell(source).await;
     let mut retention = Retention::new(pipeline.source().clone(), pipeline.config().source.max_shadow_size);
     if may_purge && let Err(error) = retention.purge_once().await {
         report.warnings.push(Notice::new(error.context("cannot purge the shadow tables"), None));
     }
+    let _ = closed.await;
 }

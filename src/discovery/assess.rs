@@ -46,6 +46,13 @@ impl Discovery {
         self.assignment.source()
     }
 
+    /// Does most of the first `bind`'s work, for which the target's state need not be known yet.
+    pub async fn describe_source(&mut self) -> Result<()> {
+        let pipeline = &self.assignment.pipeline;
+        let listed = pipeline.source().list_tables().await?;
+        self.schemas.catalogue(pipeline.source(), &listed, pipeline.config(), &State::default()).await.map(drop)
+    }
+
     /// The tables of the scope, as the source has them now.
     pub async fn bind(&mut self, store: &StateStore) -> Result<Bindings> {
         self.bind_to(store, store.state()).await

@@ -11,17 +11,18 @@ use crate::report::{CheckReport, CheckedTable, Notice, PendingDdl};
 use crate::source::SourceIdentity;
 use crate::state::StateStore;
 
-/// Reads the target's state, and examines its tables. It fails only if the source does not answer.
+/// Examines a target's tables, once `store` has been `loaded`. It fails only if the source does not answer.
 ///
 /// Also says whether the config selects any table for this target.
 pub async fn check_target(
     assignment: &Assignment,
     store: &mut StateStore,
+    loaded: Result<()>,
     discovery: &mut Discovery,
     identity: &SourceIdentity,
 ) -> Result<(CheckReport, bool)> {
     let Assignment { target, purpose, .. } = assignment;
-    let opened = match store.load().await {
+    let opened = match loaded {
         Ok(()) => lineage(assignment.source(), identity, &target.name, store.head()).await.map(drop),
         failed => failed,
     };

@@ -20,3 +20,4 @@ mod wave;
 pub use agenda::blame;
 pub use request::{Allowance, request};
 pub use tasks::{Cause, Tasks};
+pub use wave::open_sessions;

@@ -59,10 +59,15 @@ impl<'a> Parking<'a> {
         Self { plan, table_id, before, parked, freed, hasher: KeyHasher::new(plan), example: None }
     }
 
+    /// Whether [`Self::free`] has anything to look for.
+    pub fn may_free(&self) -> bool {
+        self.before.is_some_and(|before| !before.is_empty()) && !self.plan.key.is_empty()
+    }
+
     /// Notes that a source row has landed or is gone.
     #[inline]
     pub fn free(&mut self, row: Row<'_>) -> Result<()> {
-        if let Some(before) = self.before.filter(|before| !before.is_empty() && !self.plan.key.is_empty()) {
+        if let Some(before) = self.before.filter(|_| self.may_free()) {
             let hash = self.hasher.hash(row)?;
             if before.contains(&hash) {
                 self.freed.insert(hash);

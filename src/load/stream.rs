@@ -6,7 +6,7 @@ use crate::model::{self, Batch, BatchSender, Flag, KeyText, Range, Result, Row, 
 use crate::plan::{Fresh, Removal, TablePlan};
 use crate::reconcile::Diff;
 use crate::report::Counts;
-use crate::source::{Mark, Read};
+use crate::source::{Mark, Read, Rows};
 use crate::spill::RowFile;
 use crate::state::Entries;
 use crate::targets::Refusal;
@@ -92,6 +92,8 @@ impl<'a> RowStream<'a> {
         };
         let mut rows = read.rows(&self.plan.reading, longer.as_ref().unwrap_or(selection)).await?;
         let mut unscreened = RowBuilder::default();
+        let is_watched = self.screening.is_some() || self.keys.is_some() || self.parking.may_free();
+        let copies = self.converter.may_copy() && !is_watched;
         while Some(self.rows_read) != limit
             && let Some(row) = rows.next().await?
         {
@@ -103,6 +105,9 @@ impl<'a> RowStream<'a> {
                 if unscreened.is_full() {
                     self.take_screened(&unscreened.take(), entries).await?;
                 }
+            }
+            if copies {
+                self.copy_arrived(&mut rows, limit.unwrap_or(u64::MAX));
             }
             if self.upserts.is_full() || self.inserts.is_full() {
                 self.flush(out, false).await?;
@@ -119,6 +124,18 @@ impl<'a> RowStream<'a> {
             self.has_rest = true;
         }
         Ok(())
+    }
+
+    /// Does what [`Self::take`] would, in half its time, for a run of upserts that land as they are.
+    fn copy_arrived(&mut self, rows: &mut Rows<'_>, limit: u64) {
+        let out = if self.fresh == Fresh::All { &mut self.inserts } else { &mut self.upserts };
+        let (room, mut copied) = (limit - self.rows_read, 0);
+        rows.offer_arrived(|bytes| {
+            let has_room = copied < room && !out.is_full();
+            has_room.then(|| self.converter.copy(bytes, out))?.inspect(|_| copied += 1)
+        });
+        self.rows_read += copied;
+        self.counts.upserted += copied;
     }
 
     async fn take_screened(&mut self, rows: &Batch, entries: &mut Entries) -> Result<()> {

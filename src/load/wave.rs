@@ -33,19 +33,37 @@ pub(super) struct Wave<'a> {
     pub hurries: bool,
 }
 
+/// The workers that a wave may have.
+fn workers(assignment: &Assignment, tasks: &Tasks) -> usize {
+    assignment.target.writers() >> tasks.workers.halvings
+}
+
+/// Whether the source has sessions for their reads and for the lead's. A read whose watch got no connection would give
+/// way to nobody.
+async fn has_sessions(assignment: &Assignment, workers: usize) -> bool {
+    assignment.source().has_room_for(workers + 1).await
+}
+
+/// Has the source's sessions ready for first loads of so many rows, which are about to begin.
+pub async fn open_sessions(assignment: &Assignment, tasks: &Tasks, rows: u64) {
+    let workers = workers(assignment, tasks);
+    if wave::package_rows(&assignment.target, workers, rows, u64::MAX).is_some() {
+        has_sessions(assignment, workers).await;
+    }
+}
+
 impl Wave<'_> {
     /// Returns those of the `due` tables that it has seen to. After a failed attempt, all go one by one.
     pub async fn run(mut self, due: &[String], attempts: &Attempts) -> Result<BTreeSet<String>> {
         let target = &self.assignment.target;
-        let (workers, limit) = (target.writers() >> self.tasks.workers.halvings, self.limit());
+        let (workers, limit) = (workers(self.assignment, self.tasks), self.limit());
         let names: Vec<&String> = due.iter().filter(|name| self.can_join(name)).collect();
         let rows = names.iter().map(|name| self.rows_left(name)).sum();
         let Some(rows) = wave::package_rows(target, workers, rows, limit).filter(|_| !attempts.has_failed()) else {
             self.tasks.workers.idle.clear();
             return Ok(BTreeSet::new());
         };
-        // A read whose watch got no connection would give way to nobody.
-        if !self.assignment.source().has_room_for(workers + 1).await {
+        if !has_sessions(self.assignment, workers).await {
             self.tasks.workers.halvings += 1;
             return Ok(BTreeSet::new());
         }

@@ -44,21 +44,38 @@ impl<'a> Row<'a> {
     /// Splits the first row off `bytes`; `None` unless a whole row is there.
     #[inline]
     pub fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let count = usize::try_from(i16::from_be_bytes(*bytes.first_chunk()?)).ok().filter(|count| *count > 0)?;
-        let rest = Self::split_fields(bytes, count, |_| {})?;
+        let (count, mut rest) = bytes.split_first_chunk().filter(|(count, _)| i16::from_be_bytes(**count) > 0)?;
+        for _ in 0..i16::from_be_bytes(*count) {
+            rest = split_field(rest)?.1;
+        }
         Some((Self(&bytes[..bytes.len() - rest.len()]), rest))
     }
 
-    /// Visits the fields of the first row, of which there must be `count` with its flag, and gives what follows it.
+    /// The mark of the first row in `bytes` and all that follows it, if that row has so many columns. A loop that looks
+    /// at each field anyway finds the row's end by [`split_field`].
     #[inline]
-    pub fn split_fields(bytes: &'a [u8], count: usize, mut visit: impl FnMut(Option<&'a [u8]>)) -> Option<&'a [u8]> {
-        let mut rest = bytes.strip_prefix(&i16::try_from(count).ok()?.to_be_bytes())?;
-        for _ in 0..count {
-            let field;
-            (field, rest) = split_field(rest)?;
-            visit(field);
+    pub fn split_mark(bytes: &'a [u8], columns: usize) -> Option<(Option<&'a [u8]>, &'a [u8])> {
+        split_field(bytes.strip_prefix(&(columns as i16 + 1).to_be_bytes())?)
+    }
+
+    /// What follows the start of the first row in `bytes`, if that has so many columns and a mark that is NULL or left out.
+    #[inline]
+    pub fn split_unmarked(bytes: &'a [u8], columns: usize) -> Option<&'a [u8]> {
+        match Self::split_mark(bytes, columns) {
+            Some((mark, rest)) => mark.is_none().then_some(rest),
+            None => bytes.strip_prefix(&(columns as i16).to_be_bytes()),
         }
-        Some(rest)
+    }
+
+    /// Itself; or, if it has only so many columns and no mark, a copy in `buffer` whose mark is NULL.
+    #[inline]
+    pub fn with_mark(self, columns: usize, buffer: &'a mut Vec<u8>) -> Self {
+        let Some(body) = self.0.strip_prefix(&(columns as i16).to_be_bytes()) else { return self };
+        buffer.clear();
+        buffer.extend_from_slice(&(columns as i16 + 1).to_be_bytes());
+        encode_field(None, buffer);
+        buffer.extend_from_slice(body);
+        Self(buffer)
     }
 
     /// The first field as it is. A source read puts more in it than a [`Flag`].
@@ -110,8 +127,9 @@ pub fn encode_field(field: Option<&[u8]>, out: &mut Vec<u8>) {
     out.extend_from_slice(field.unwrap_or_default());
 }
 
+/// The first of some encoded fields, and what follows it.
 #[inline]
-fn split_field(bytes: &[u8]) -> Option<(Option<&[u8]>, &[u8])> {
+pub fn split_field(bytes: &[u8]) -> Option<(Option<&[u8]>, &[u8])> {
     let (length, rest) = bytes.split_first_chunk()?;
     match usize::try_from(i32::from_be_bytes(*length)) {
         Ok(length) => rest.split_at_checked(length).map(|(field, rest)| (Some(field), rest)),

@@ -60,7 +60,8 @@ pub fn fit(value: Value<'_>, column: &ColumnType, out: &mut RowBuilder) -> Fit {
         }
         (Value::Time(micros), Kind::Time)
         | (Value::Timestamp(micros) | Value::TimestampTz(micros), Kind::Timestamp | Kind::TimestampTz) => {
-            let (clamped, reason) = clamp(micros, limits.range);
+            let range = if micros == i64::MAX { limits.range } else { Some(limits.finite_range()) };
+            let (clamped, reason) = clamp(micros, range);
             let step = 10i64.pow(6 - u32::from(limits.second_digits.unwrap_or(6).min(6)));
             let cut = if is_finite(clamped) { clamped - clamped.rem_euclid(step) } else { clamped };
             push(Value::Timestamp(cut), reason.or((cut != clamped).then_some(DIGITS)))
@@ -71,8 +72,9 @@ pub fn fit(value: Value<'_>, column: &ColumnType, out: &mut RowBuilder) -> Fit {
 
 /// Whether `field` is a finite decimal within these digits. [`fit`] would push it as it is.
 #[inline]
-pub fn is_within_digits(field: &[u8], digits: (u32, i32)) -> bool {
-    Numeric::decode(field).is_some_and(|number| !number.is_nan() && excess(number, digits).is_none())
+pub(super) fn is_within_digits(field: &[u8], digits: (u32, i32)) -> bool {
+    let is_within = |number: Numeric<'_>| !number.is_nan() && excess(number, digits).is_none();
+    Numeric::decode(field).is_some_and(|number| number.is_plainly_within(digits) || is_within(number))
 }
 
 /// The end at which a decimal has more digits than its column.

@@ -91,6 +91,8 @@ pub enum LengthUnit {
 pub struct Limits {
     /// The lowest and highest integer, day or microsecond, in the units of [`super::Value`].
     pub range: Option<(i64, i64)>,
+    /// The last microsecond of a timestamp that also holds `infinity`, which a range would rule out.
+    pub last_finite: Option<i64>,
     /// Digits of a second that a time or timestamp keeps, when fewer than six.
     pub second_digits: Option<u8>,
     /// The longest text or byte string.
@@ -103,6 +105,14 @@ pub struct Limits {
     pub reformats_json: bool,
     /// It keeps every digit of the numbers in that JSON. Other such columns may round them to doubles.
     pub exact_json_numbers: bool,
+}
+
+impl Limits {
+    /// The first and the last microsecond that `range` and `last_finite` leave.
+    pub fn finite_range(&self) -> (i64, i64) {
+        let (first, last) = self.range.unwrap_or((i64::MIN, i64::MAX));
+        (first, last.min(self.last_finite.unwrap_or(last)))
+    }
 }
 
 /// A target column's type: how it is declared, how its values travel, and what it cannot hold.

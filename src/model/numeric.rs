@@ -67,6 +67,14 @@ impl<'a> Numeric<'a> {
         matches!(self.word(2), NEGATIVE | MINUS_INFINITY)
     }
 
+    /// Whether its header alone shows it to be finite, and within this precision and scale.
+    #[inline]
+    pub(super) fn is_plainly_within(self, (precision, scale): (u32, i32)) -> bool {
+        matches!(self.word(2), 0 | NEGATIVE)
+            && i32::from(self.word(3)) <= scale
+            && 4 * (self.weight() + 1) <= precision as i32 - scale
+    }
+
     /// The powers of ten of the highest and the lowest digit that is not zero; `None` for zero.
     pub(super) fn span(self) -> Option<(i32, i32)> {
         let mut filled = self.groups().filter(|&(_, group)| group != 0);
@@ -77,19 +85,19 @@ impl<'a> Numeric<'a> {
     }
 
     /// The number times `10^scale`, when that is a whole number that fits.
+    #[inline]
     pub fn scaled(self, scale: i32) -> Option<i128> {
         if self.is_nan() || self.is_infinite() {
             return None;
         }
         let mut total = 0u128;
         for (power, group) in self.groups().filter(|&(_, group)| group != 0) {
-            let shift = power + scale;
-            let unit = *POWERS_OF_TEN.get(shift.unsigned_abs() as usize)?;
-            total = total.checked_add(if shift >= 0 {
-                unit.checked_mul(group.into())?
-            } else {
-                let unit = u16::try_from(unit).ok()?;
-                (group % unit == 0).then_some(group / unit)?.into()
+            // The processor divides by a constant without a division.
+            total = total.checked_add(match power + scale {
+                -3 if group % 1000 == 0 => (group / 1000).into(),
+                -2 if group % 100 == 0 => (group / 100).into(),
+                -1 if group % 10 == 0 => (group / 10).into(),
+                shift => POWERS_OF_TEN.get(usize::try_from(shift).ok()?)?.checked_mul(group.into())?,
             })?;
         }
         i128::try_from(total).ok().map(|total| if self.is_negative() { -total } else { total })

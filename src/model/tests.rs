@@ -58,6 +58,7 @@ fn a_value_is_exact_nearest_or_unfit() {
     let dates = limited(Kind::Date, Limits { range: Some(YEARS_1_TO_9999_DAYS), ..Limits::default() });
     let utf16 = limited(Kind::TEXT, Limits { max_length: Some((3, LengthUnit::Utf16)), ..Limits::default() });
     let millis = limited(Kind::Timestamp, Limits { second_digits: Some(3), ..Limits::default() });
+    let until_2000 = limited(Kind::Timestamp, Limits { last_finite: Some(0), ..Limits::default() });
     let finite = Limits { no_nan: true, no_infinity: true, ..Limits::default() };
     for (kind, text, column, expected) in [
         (DECIMAL, "99.990", &money, "exact 99.990"),
@@ -72,6 +73,9 @@ fn a_value_is_exact_nearest_or_unfit() {
         (Kind::Date, "infinity", &dates, "nearest 9999-12-31"),
         (Kind::Date, "0001-01-01", &dates, "exact 0001-01-01"),
         (Kind::Timestamp, "1999-12-31 23:59:59.9999", &millis, "nearest 1999-12-31 23:59:59.999"),
+        (Kind::Timestamp, "2000-01-01 00:00:00.000001", &until_2000, "nearest 2000-01-01 00:00:00"),
+        (Kind::Timestamp, "infinity", &until_2000, "exact infinity"),
+        (Kind::Date, "2000-01-02", &until_2000, "nearest 2000-01-01 00:00:00"),
         (Kind::TEXT, "🦀a", &utf16, "exact 🦀a"),
         (Kind::TEXT, "🦀🦀", &utf16, "nearest 🦀"),
         (Kind::TEXT, "seven", &plain(Kind::Int32), "unfit"),
@@ -113,7 +117,22 @@ proptest! {
         let finite = Limits { no_nan: true, no_infinity: true, ..Limits::default() };
         let column = ColumnType::new("", Kind::Decimal { digits: Some(digits) }).limited(finite);
         let is_exact = fitted(DECIMAL, &text, &column).starts_with("exact");
-        prop_assert_eq!(is_within_digits(&encoded(DECIMAL, &text).unwrap(), digits), is_exact);
+        prop_assert_eq!(Passing::between(DECIMAL, &column).includes(&encoded(DECIMAL, &text).unwrap()), is_exact);
+    }
+
+    #[test]
+    fn a_timestamp_that_passes_is_one_that_fits_exactly(
+        micros in prop_oneof![-12..12_i64, Just(i64::MIN), Just(i64::MAX)],
+        range in proptest::option::of((-10..0_i64, 0..10_i64)),
+        last_finite in proptest::option::of(0..10_i64),
+        second_digits in proptest::option::of(Just(5_u8)),
+    ) {
+        let limits = Limits { range, last_finite, second_digits, ..Limits::default() };
+        let column = ColumnType::new("", Kind::Timestamp).limited(limits);
+        let is_exact = fit(Value::Timestamp(micros), &column, &mut RowBuilder::default()) == Fit::Exact;
+        let passes = Passing::between(Kind::Timestamp, &column).includes(&micros.to_be_bytes());
+        prop_assert!(is_exact || !passes);
+        prop_assert!(passes || !is_exact || second_digits.is_some() || micros == i64::MAX);
     }
 
     #[test]

@@ -69,6 +69,16 @@ impl<'a> CopyOut<'a> {
         Ok(Some(row))
     }
 
+    /// Offers the rows that are here already, until `take` declines. It gets the bytes from a row on, and gives those
+    /// after that row. They may also be none, or the trailer.
+    #[inline]
+    pub fn offer_arrived(&mut self, mut take: impl FnMut(&[u8]) -> Option<&[u8]>) {
+        let mut unread = &self.message[self.last.end..];
+        while let Some(rest) = take(unread) {
+            (self.last, unread) = (self.last.end..self.message.len() - rest.len(), rest);
+        }
+    }
+
     /// The next that holds a row.
     async fn next_message(&mut self) -> Result<Option<Bytes>> {
         while let Some(stream) = &mut self.stream {

@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 use super::holds::Holder;
 use super::troubles::Troubles;
 use crate::discovery::{Assessment, Discovery};
-use crate::load::{Cause, Tasks};
+use crate::load::{Cause, Tasks, open_sessions};
 use crate::migrate::{create_ahead, migrate};
 use crate::model::{Error, ErrorKind, Result};
 use crate::pipeline::Assignment;
 use crate::plan::{
     self, Attempts, Binding, Bindings, Desired, Enrolment, InitOptions, TablePlan, is_table_fault, not_initialised,
-    wave,
 };
 use crate::source::{Capture, CaptureId, SourceIdentity};
 use crate::state::{Event, Extras, Outsiders, Phase, Repair, StateStore, TableRecord, amend_pauses, disown};
@@ -382,7 +381,7 @@ impl Preparation<'_> {
             let plans = unstarted.filter_map(|(name, _)| self.tasks.plan(name));
             let rows = plans.map(|plan| plan.reading.table.estimated_rows()).sum();
             change.records = records;
-            let (saved, ()) = tokio::join!(self.store.save(change), open_sessions(self.assignment, rows));
+            let (saved, ()) = tokio::join!(self.store.save(change), open_sessions(self.assignment, self.tasks, rows));
             saved?;
         }
         Ok(())
@@ -399,14 +398,6 @@ impl Preparation<'_> {
             }
         }
         Ok(())
-    }
-}
-
-/// Has the source's sessions ready for first loads of so many rows, which are about to begin.
-async fn open_sessions(assignment: &Assignment, rows: u64) {
-    let workers = assignment.target.writers();
-    if wave::package_rows(&assignment.target, workers, rows, u64::MAX).is_some() {
-        assignment.source().has_room_for(workers + 1).await;
     }
 }
 

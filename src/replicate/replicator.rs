@@ -106,13 +106,14 @@ impl Replicator {
         Some(self.rests_until).filter(|until| *until > Instant::now())
     }
 
-    /// The daemon's very first start refuses bad input as `init` does, before anything is changed.
+    /// The daemon's very first start refuses bad input as `init` does, after `open` and before anything is changed.
     pub async fn check_if_new(&mut self) -> Result<()> {
         if !self.store.records().is_empty() || self.look_took.is_some() {
             return Ok(());
         }
         let identity = self.assignment.source().identity_as_found().await?;
-        let (report, _) = check_target(&self.assignment, &mut self.store, &mut self.discovery, &identity).await?;
+        let (report, _) =
+            check_target(&self.assignment, &mut self.store, Ok(()), &mut self.discovery, &identity).await?;
         if let Some(error) = report.errors.into_iter().next() {
             return Err(error.into());
         }

@@ -59,5 +59,6 @@ pub use purge::ShadowSize;
 pub use read::Read;
 pub use readers::{Holds, Reader};
 pub use reading::{Field, Reading};
+pub use rows::Rows;
 pub use schema::{Claim, ServerFacts};
 pub use slice::Mark;

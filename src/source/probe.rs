@@ -160,7 +160,7 @@ impl Read {
     async fn is_dense(&self, reading: &Reading, capture: CaptureId, span: &Span) -> Result<bool> {
         let pages: Option<i64> = first(&self.connection.query(PAGES, &[&reading.table.oid]).await?)?.get(0);
         let least = pages.map_or(u64::MAX, |pages| pages.unsigned_abs() * DENSE_CHANGES_PER_PAGE);
-        Ok(self.capacity(&[capture]).await? >= least && self.count(capture, span).await? >= least)
+        Ok(self.capacity(&[capture]).await? >= least && self.page(capture, span, least.max(1)).await?.0 >= least)
     }
 
     /// How many changes a package of at most `limit` takes from the span, and its last one if more wait behind it.

@@ -11,7 +11,22 @@ use crate::pg::CopyOut;
 pub struct Rows<'a> {
     query: Query<'a>,
     copy: CopyOut<'a>,
+    padding: Padding,
     masker: Option<Masker<'a>>,
+}
+
+/// Gives a row that has come without a mark the usual one.
+struct Padding {
+    /// The fields that a row has besides its mark.
+    width: usize,
+    row: Vec<u8>,
+}
+
+impl Padding {
+    #[inline]
+    fn pad<'r>(&'r mut self, row: Row<'r>) -> Row<'r> {
+        row.with_mark(self.width, &mut self.row)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +41,10 @@ impl Read {
     pub async fn rows<'a>(&'a self, reading: &'a Reading, selection: &'a Selection) -> Result<Rows<'a>> {
         let query = Query { read: self, reading, selection };
         match self.copy(reading, selection).await {
-            Ok(copy) => Ok(Rows { query, copy, masker: Masker::new(reading) }),
+            Ok(copy) => {
+                let padding = Padding { width: reading.columns.len() + usize::from(reading.is_timed), row: Vec::new() };
+                Ok(Rows { query, copy, padding, masker: Masker::new(reading) })
+            }
             Err(error) => Err(query.explain(error).await),
         }
     }
@@ -36,9 +54,17 @@ impl Rows<'_> {
     #[inline]
     pub async fn next(&mut self) -> Result<Option<Row<'_>>> {
         match (self.copy.next().await, &mut self.masker) {
-            (Ok(Some(row)), Some(masker)) => masker.mask(row).map(Some),
-            (Ok(row), _) => Ok(row),
+            (Ok(Some(row)), Some(masker)) => masker.mask(self.padding.pad(row)).map(Some),
+            (Ok(row), _) => Ok(row.map(|row| self.padding.pad(row))),
             (Err(error), _) => Err(self.query.explain(error).await),
+        }
+    }
+
+    /// As [`CopyOut::offer_arrived`]. The rows may lack their mark. Those that are yet to be masked are not offered.
+    #[inline]
+    pub fn offer_arrived(&mut self, take: impl FnMut(&[u8]) -> Option<&[u8]>) {
+        if self.masker.is_none() {
+            self.copy.offer_arrived(take);
         }
     }
 
@@ -51,8 +77,8 @@ impl Rows<'_> {
     }
 
     /// The row that came last.
-    pub fn last(&self) -> Option<Row<'_>> {
-        self.masker.as_ref().map_or_else(|| self.copy.last(), Masker::last)
+    pub fn last(&mut self) -> Option<Row<'_>> {
+        self.masker.as_ref().map_or_else(|| Some(self.padding.pad(self.copy.last()?)), Masker::last)
     }
 }
 

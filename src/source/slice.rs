@@ -49,7 +49,7 @@ fn plain_changes(selection: &Selection) -> Option<&Span> {
 }
 
 impl Read {
-    /// The rows as the source sends them, before any mask.
+    /// The rows as the source sends them: before any mask, and without the mark where that would always be NULL.
     pub(super) async fn copy(&self, reading: &Reading, selection: &Selection) -> Result<CopyOut<'_>> {
         let announced = self.known().announced.pop_front();
         if let Some((table, span, sql)) = announced
@@ -164,7 +164,7 @@ fn has_plain_amounts(reading: &Reading, index: usize) -> bool {
     reading.table.columns[index].base_oid == Type::MONEY_ARRAY.oid() && reading.amounts.contains(&index)
 }
 
-/// The table, each column as it travels, and the mark of a row that exists. The usual mark is NULL, which costs least.
+/// The table, each column as it travels, and the mark of a row that exists, if any can have one.
 fn row_context(reading: &Reading, limit: &SizeLimit) -> Context {
     let mut marks: Vec<String> =
         reading.deleted_sql().iter().map(|deleted| format!("WHEN {deleted} THEN 'D'")).collect();
@@ -182,7 +182,7 @@ fn row_context(reading: &Reading, limit: &SizeLimit) -> Context {
         );
         marks.extend(oversized.map(|test| format!("WHEN {test} THEN 'L{position}'")));
     }
-    let mark = if marks.is_empty() { "NULL::text".into() } else { format!("CASE {} END", marks.join(" ")) };
+    let mark = (!marks.is_empty()).then(|| format!("CASE {} END", marks.join(" ")));
     context! { mark, values, is_timed => reading.is_timed, table => reading.table.sql(), alias => reading.table.alias() }
 }
 

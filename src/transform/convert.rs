@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use crate::model::{
-    Digest, Error, Fit, Flag, HASH_CHARS, Kind, Result, Row, RowBuilder, Value, fields, fit, is_within_digits,
+    Digest, Error, Fit, Flag, HASH_CHARS, Kind, Passing, Result, Row, RowBuilder, Value, fields, fit, split_field,
 };
 use crate::plan::TablePlan;
 use crate::plan::write::Own;
@@ -20,10 +20,7 @@ pub enum Outcome {
 struct Lane {
     kind: Kind,
     key: bool,
-    /// Every value but NULL lands as it is.
-    passes: bool,
-    /// Else, for a decimal, the digits within which it does.
-    digits: Option<(u32, i32)>,
+    passing: Passing,
     takes_null: bool,
     /// A hashed key, which has its sealed value after the hash.
     is_sealed: bool,
@@ -31,8 +28,8 @@ struct Lane {
 
 impl Lane {
     #[inline]
-    fn passes_value(&self, field: &[u8]) -> bool {
-        self.passes || self.digits.is_some_and(|digits| is_within_digits(field, digits))
+    fn passes(&self, field: Option<&[u8]>) -> bool {
+        field.is_none_or(|field| self.passing.includes(field))
     }
 
     fn is_stand_in(&self, field: &[u8]) -> bool {
@@ -78,22 +75,19 @@ impl<'a> Converter<'a> {
             Lane {
                 kind,
                 key: plan.key.contains(&position),
-                passes: column.ty.passes(kind) && !(key && pads),
-                digits: match (kind, column.ty.kind) {
-                    (Kind::Decimal { .. }, Kind::Decimal { digits }) => digits,
-                    _ => None,
-                },
+                passing: if key && pads { Passing::Nothing } else { Passing::between(kind, &column.ty) },
                 takes_null: !key && !column.ty.limits.not_null,
                 is_sealed: plan.reading.is_sealed(position),
             }
         };
         let lanes: Vec<Lane> = plan.reading.kinds().zip(plan.data()).enumerate().map(lane).collect();
         let is_plain = |(lane, &index): (&Lane, &usize)| {
-            let may_pass = lane.passes || lane.digits.is_some();
-            may_pass && !lane.is_sealed && (lane.takes_null || plan.reading.is_never_null(index))
+            lane.passing != Passing::Nothing
+                && !lane.is_sealed
+                && (lane.takes_null || plan.reading.is_never_null(index))
         };
         let verbatim = !plan.reading.is_timed && lanes.iter().zip(&plan.reading.columns).all(is_plain);
-        let checked_lanes = lanes.iter().rposition(|lane| !lane.passes).map_or(0, |last| last + 1);
+        let checked_lanes = lanes.iter().rposition(|lane| lane.passing != Passing::All).map_or(0, |last| last + 1);
         Self {
             plan,
             lanes,
@@ -154,6 +148,24 @@ impl<'a> Converter<'a> {
         Ok(Outcome::Landed { nearest })
     }
 
+    /// Whether an upsert whose values pass needs no more than [`Self::copy`].
+    pub fn may_copy(&self) -> bool {
+        let adds_nothing = self.lanes.len() == self.plan.staged.columns.len() && self.plan.rule.is_none();
+        self.verbatim_after.is_some() && adds_nothing && !self.may_be_unreadable
+    }
+
+    /// Takes the first row of `bytes` in one walk, and gives what follows it. It leaves a row with a mark, or with a
+    /// value that needs a closer look, to [`Self::convert`].
+    #[inline]
+    pub fn copy<'b>(&self, bytes: &'b [u8], out: &mut RowBuilder) -> Option<&'b [u8]> {
+        let body = Row::split_unmarked(bytes, self.lanes.len())?;
+        let step = |rest, lane: &Lane| split_field(rest).and_then(|(field, rest)| lane.passes(field).then_some(rest));
+        let rest = self.lanes.iter().try_fold(body, step)?;
+        out.start(Flag::Upsert, self.lanes.len());
+        out.push_encoded(&body[..body.len() - rest.len()]);
+        Some(rest)
+    }
+
     /// One field in its column's kind, if it lands there exactly.
     pub fn convert_alone(&self, position: usize, field: &[u8]) -> Result<Option<Vec<u8>>> {
         let (lane, width, mut out) = (&self.lanes[position], self.plan.staged.columns.len(), RowBuilder::default());
@@ -170,7 +182,7 @@ impl<'a> Converter<'a> {
 
     #[inline]
     fn passes_whole(&self, row: Row<'_>) -> bool {
-        let passes = |(lane, field): (&Lane, Option<&[u8]>)| field.is_none_or(|field| lane.passes_value(field));
+        let passes = |(lane, field): (&Lane, _)| lane.passes(field);
         self.verbatim_after.is_some_and(|checked| self.lanes[..checked].iter().zip(row.fields()).all(passes))
     }
 
@@ -195,7 +207,7 @@ impl<'a> Converter<'a> {
             _ if flag != Flag::Upsert && !lane.key => out.push_field(None),
             None if !lane.takes_null => return Ok(Fit::Unfit("the value is NULL")),
             None => out.push_field(None),
-            Some(value) if lane.passes_value(value) => out.push_field(field),
+            Some(_) if lane.passes(field) => out.push_field(field),
             Some(_) => {
                 let value = Value::decode(lane.kind, field)?;
                 let fitted = fit(value, ty, out);

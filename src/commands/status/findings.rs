@@ -40,7 +40,10 @@ impl Examiner {
             return Ok(refusals.clone());
         }
         self.discovery.forget_target_tables();
-        let check = Box::pin(check_target(&self.assignment, store, &mut self.discovery, &overview.identity));
+        let check = Box::pin(async {
+            let loaded = store.load().await;
+            check_target(&self.assignment, store, loaded, &mut self.discovery, &overview.identity).await
+        });
         let checked = tokio::time::timeout(EXAMINE_WITHIN, check).await;
         let (report, _) =
             checked.map_err(|_| Error::unavailable("it took too long").help("run `shadowmerge check`"))??;

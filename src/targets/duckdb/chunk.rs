@@ -1,56 +1,82 @@
 //! Some staged rows, by column, in a form that is quick to put into DuckDB's vectors.
 //!
-//! A column is its length, a bit for each row that is not NULL, and its values as [`values::write`] lays them out.
+//! A chunk starts with a byte for each row's flag. A column is its length, a bit for each row that is not NULL, and
+//! its values as [`values::write`] lays them out.
 
 use std::ops::RangeInclusive;
 
-use super::values;
+use super::values::{self, Field};
 use super::vector::{Input, Shape};
-use crate::model::{Kind, Row};
+use crate::model::{Flag, Kind, Row, split_field};
 
 /// As many as DuckDB's vectors hold.
 pub const CHUNK_ROWS: usize = 2048;
+const LENGTH_BYTES: usize = size_of::<u32>();
 
-type Field<'a> = Option<&'a [u8]>;
-
-/// The fields of some rows, one row after the other. The first of each is its flag.
+/// The flags and the fields of some rows, by column.
 pub struct Fields<'a> {
-    all: Vec<Field<'a>>,
-    kinds: &'a [Kind],
+    flags: Vec<u8>,
+    columns: Vec<(Kind, Vec<Field<'a>>)>,
 }
 
 impl<'a> Fields<'a> {
     /// Takes at most `limit` rows off the start of `bytes`.
-    pub fn split(bytes: &mut &'a [u8], kinds: &'a [Kind], limit: usize) -> Option<Self> {
-        let mut all = Vec::with_capacity((limit * kinds.len()).min(bytes.len() / 4));
-        while all.len() < limit * kinds.len() && !bytes.is_empty() {
-            *bytes = Row::split_fields(bytes, kinds.len(), |field| all.push(field))?;
+    pub fn split(bytes: &mut &'a [u8], kinds: &[Kind], limit: usize) -> Option<Self> {
+        let most = limit.min(bytes.len() / (size_of::<i32>() * (kinds.len() + 1)));
+        let mut columns: Vec<_> = kinds.iter().map(|&kind| (kind, Vec::with_capacity(most))).collect();
+        let (mut flags, mut rest) = (Vec::with_capacity(most), *bytes);
+        while flags.len() < limit && !rest.is_empty() {
+            let (Some(&[flag @ ..0x80]), body) = Row::split_mark(rest, kinds.len())? else { return None };
+            flags.push(flag);
+            rest = body;
+            for (_, fields) in &mut columns {
+                let field;
+                (field, rest) = split_field(rest)?;
+                fields.push(field);
+            }
         }
-        Some(Self { all, kinds })
+        *bytes = rest;
+        Some(Self { flags, columns })
     }
 
     pub fn rows(&self) -> usize {
-        self.all.len() / self.kinds.len()
+        self.flags.len()
     }
 
-    pub fn column(&self, index: usize) -> impl ExactSizeIterator<Item = Field<'a>> + Clone {
-        self.all.chunks_exact(self.kinds.len()).map(move |row| row[index])
+    pub fn has_deletions(&self) -> bool {
+        self.flags.chunks(1).any(|flag| flag != Flag::Upsert.as_str().as_bytes())
     }
 
     /// Appends them as a chunk. `None` if a value is not of its column's kind.
     pub fn write(&self, out: &mut Vec<u8>) -> Option<()> {
-        for (index, &kind) in self.kinds.iter().enumerate() {
-            let (start, bits) = (out.len(), out.len() + 4);
-            out.resize(bits + self.rows().div_ceil(8), u8::MAX);
-            for (row, _) in self.column(index).enumerate().filter(|(_, field)| field.is_none()) {
-                out[bits + row / 8] &= !(1 << (row % 8));
-            }
-            values::write(out, kind, self.column(index))?;
-            let length = u32::try_from(out.len() - bits).ok()?;
-            out[start..bits].copy_from_slice(&length.to_ne_bytes());
+        out.extend_from_slice(&self.flags);
+        for (kind, fields) in &self.columns {
+            let start = out.len();
+            out.extend_from_slice(&[0; LENGTH_BYTES]);
+            let (whole, rest) = fields.as_chunks::<8>();
+            out.extend(whole.iter().map(|eight| filled_bits(eight)));
+            out.extend((!rest.is_empty()).then(|| filled_bits(rest)));
+            values::write(out, *kind, fields)?;
+            let length = u32::try_from(out.len() - start - LENGTH_BYTES).ok()?;
+            out[start..][..LENGTH_BYTES].copy_from_slice(&length.to_ne_bytes());
         }
         Some(())
     }
+}
+
+/// A bit for each of up to eight fields, which is clear for a NULL.
+#[inline]
+fn filled_bits(fields: &[Field<'_>]) -> u8 {
+    !fields.iter().rfold(0, |nulls, field| nulls << 1 | u8::from(field.is_none()))
+}
+
+/// Fills each vector with its column of a chunk that has so many rows. Number 0 is that of the flags.
+pub fn fill<'a>(chunk: &'a [u8], kinds: &[Kind], rows: usize, vectors: &mut [(usize, Input<'a>)]) -> Option<()> {
+    let columns: Vec<_> = columns(chunk, kinds, rows).collect();
+    vectors.iter_mut().try_for_each(|(number, vector)| match number.checked_sub(1) {
+        Some(index) => columns.get(index)?.fill(vector),
+        None => vector.point_to(chunk.get(..rows)?.chunks(1).map(Some)),
+    })
 }
 
 /// One column of a chunk.
@@ -62,7 +88,8 @@ pub struct Column<'a> {
 }
 
 /// The columns of a chunk that has so many rows.
-pub fn columns<'a>(mut chunk: &'a [u8], kinds: &[Kind], rows: usize) -> impl Iterator<Item = Column<'a>> {
+pub fn columns<'a>(chunk: &'a [u8], kinds: &[Kind], rows: usize) -> impl Iterator<Item = Column<'a>> {
+    let mut chunk = chunk.get(rows..).unwrap_or_default();
     kinds.iter().map_while(move |&kind| {
         let (length, rest) = chunk.split_first_chunk()?;
         let column;
@@ -88,7 +115,7 @@ impl<'a> Column<'a> {
     }
 
     /// `None` if the vector is of another type, or too small.
-    pub fn fill(&self, vector: &mut Input<'a>) -> Option<()> {
+    fn fill(&self, vector: &mut Input<'a>) -> Option<()> {
         match values::shape(self.kind) {
             Shape::Fixed(width) => vector.copy(width, self.values),
             Shape::Strings => vector.point_to(values::strings(self.values, self.rows)?),

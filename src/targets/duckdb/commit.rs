@@ -33,9 +33,7 @@ pub enum Method {
     /// Deletes the rows and inserts them again, with these columns that only the target has.
     Replace(Vec<String>),
     /// The table has none of the keys, as in a first load.
-    Insert {
-        deletions: bool,
-    },
+    Insert,
 }
 
 /// A step, with the rows that one run of it reads.
@@ -104,7 +102,7 @@ fn run_steps(connection: &Connection, steps: &[&Step], stages: &Stages, is_lake:
             };
             let (method, mut pieces) = (method(connection, step, staged, &piece, is_lake)?, vec![piece]);
             // One statement for the ranges of a first load keeps all threads busy to its end.
-            while let (Method::Insert { .. }, Some(last)) = (&method, pieces.last())
+            while let (Method::Insert, Some(last)) = (&method, pieces.last())
                 && let Some(next) = turns.next_if(|next| next.continues(&stage.table, last))
             {
                 pieces.extend(next.rows.map(|(.., piece)| piece));
@@ -120,8 +118,8 @@ fn run_steps(connection: &Connection, steps: &[&Step], stages: &Stages, is_lake:
 fn method(connection: &Connection, step: &Step, staged: &Staged, piece: &Piece, is_lake: bool) -> Result<Method> {
     let Step::Merge { stage, swaps, .. } = step else { return Ok(Method::Merge) };
     let (ours, is_bulk) = (&*stage.table, staged.rows >= BULK_ROWS);
-    if is_bulk && has_only_new_keys(connection, stage, piece)? {
-        return Ok(Method::Insert { deletions: piece.has_deletions });
+    if is_bulk && !piece.has_deletions && has_only_new_keys(connection, stage, piece)? {
+        return Ok(Method::Insert);
     }
     if !is_lake {
         let table = catalog::table(connection, &ours.name, false)?;
@@ -175,8 +173,8 @@ pub fn statements(syntax: &Sql, step: &Step, method: &Method) -> Result<Vec<Stri
         (Step::Merge { .. }, Method::Replace(kept)) => {
             Ok(vec![render::file(syntax, "replace", context! { kept, ..render::step_context(syntax, step).1 })?])
         }
-        (Step::Merge { stage, .. }, Method::Insert { deletions }) => {
-            Ok(vec![render::file(syntax, "insert", context! { deletions, ..render::stage_context(syntax, stage) })?])
+        (Step::Merge { stage, .. }, Method::Insert) => {
+            Ok(vec![render::file(syntax, "insert", render::stage_context(syntax, stage))?])
         }
         _ => Ok(vec![render::step(syntax, step)?]),
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::chunk::{self, CHUNK_ROWS, Fields};
 use super::vector::Input;
-use crate::model::{Batch, Error, Flag, Kind, Result};
+use crate::model::{Batch, Error, Kind, Result};
 use crate::spill::{ByteFile, Extent};
 use crate::targets::Stage;
 
@@ -65,9 +65,8 @@ struct Chunk {
     rows: usize,
 }
 
-/// Those of a stage's columns, after that of the flag.
 fn kinds(stage: &Stage) -> Vec<Kind> {
-    [Kind::TEXT].into_iter().chain(stage.table.columns.iter().map(|column| column.ty.kind)).collect()
+    stage.table.columns.iter().map(|column| column.ty.kind).collect()
 }
 
 fn misfit() -> Error {
@@ -134,7 +133,7 @@ impl Staging {
             let (place, extent) = self.file.append(|out| {
                 let start = out.len();
                 fields.write(out).ok_or_else(misfit)?;
-                let first_of_key = |first: &usize| chunk::columns(&out[start..], &kinds, rows).nth(first + 1);
+                let first_of_key = |first: &usize| chunk::columns(&out[start..], &kinds, rows).nth(*first);
                 Ok(stage.table.key.first().and_then(first_of_key).and_then(|column| column.extent()))
             })?;
             let chunk = Chunk { place, rows };
@@ -149,7 +148,7 @@ impl Staging {
             let is_wide = group.bytes > widest_row * group.rows as u64;
             (piece.is_wide, piece.bytes) = (piece.is_wide || is_wide, piece.bytes + bytes);
             staged.rows += rows as u64;
-            piece.has_deletions |= fields.column(0).any(|flag| flag != Some(Flag::Upsert.as_str().as_bytes()));
+            piece.has_deletions |= fields.has_deletions();
         }
         Ok(())
     }
@@ -195,7 +194,7 @@ impl Rows {
     }
 
     pub fn width(&self) -> usize {
-        self.kinds.len()
+        self.kinds.len() + 1
     }
 
     pub fn count(&self) -> u64 {
@@ -224,8 +223,7 @@ impl Reader {
         self.next = (index + 1 < chunks.len()).then_some((number, index + 1));
         let chunk = chunks.get(index).ok_or_else(|| Error::internal("staged rows are missing"))?;
         let bytes = file.read(chunk.place, &mut self.buffer)?;
-        let columns: Vec<_> = chunk::columns(bytes, &rows.kinds, chunk.rows).collect();
-        vectors.iter_mut().try_for_each(|(column, vector)| columns.get(*column)?.fill(vector)).ok_or_else(misfit)?;
+        chunk::fill(bytes, &rows.kinds, chunk.rows, vectors).ok_or_else(misfit)?;
         Ok(chunk.rows)
     }
 }
@@ -235,7 +233,7 @@ mod tests {
     use std::ops::Range;
 
     use super::*;
-    use crate::model::{ColumnType, RowBuilder, TableName};
+    use crate::model::{ColumnType, Flag, RowBuilder, TableName};
     use crate::targets::{Layout, TargetColumn};
 
     const ROW_BYTES: u64 = 19;

@@ -75,7 +75,9 @@ fn known(declared: &str) -> Option<ColumnType> {
     let plain = |kind| Some(ColumnType::new(carrier(kind), kind));
     let limited = |kind, limits| Some(ColumnType::new(&name, kind).limited(limits));
     let within = |kind, low, high| limited(kind, Limits { range: Some((low, high)), ..Limits::default() });
-    let coarse = |digits| limited(Kind::Timestamp, Limits { second_digits: Some(digits), ..Limits::default() });
+    let moments = Limits { last_finite: Some(LATEST_MICROS), ..Limits::default() };
+    let timestamp = |kind| plain(kind).map(|ty| ty.limited(moments));
+    let coarse = |digits| limited(Kind::Timestamp, Limits { second_digits: Some(digits), ..moments });
     match (&*name, &sizes[..]) {
         ("DECIMAL" | "NUMERIC", []) => decimal(18, 3),
         ("DECIMAL" | "NUMERIC", &[precision]) => decimal(precision, 0),
@@ -98,13 +100,13 @@ fn known(declared: &str) -> Option<ColumnType> {
         ("BLOB" | "BYTEA", _) => plain(Kind::Bytes),
         ("DATE", _) => plain(Kind::Date),
         ("TIME", _) => plain(Kind::Time),
-        ("TIMESTAMP" | "DATETIME" | "TIMESTAMP WITHOUT TIME ZONE", _) => plain(Kind::Timestamp),
+        ("TIMESTAMP" | "DATETIME" | "TIMESTAMP WITHOUT TIME ZONE", _) => timestamp(Kind::Timestamp),
         ("TIMESTAMP_S", _) => coarse(0),
         ("TIMESTAMP_MS", _) => coarse(3),
         ("TIMESTAMP_NS", _) => {
             within(Kind::Timestamp, -9_223_286_400_000_000 - EPOCH_MICROS, i64::MAX / 1000 - EPOCH_MICROS)
         }
-        ("TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE", _) => plain(Kind::TimestampTz),
+        ("TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE", _) => timestamp(Kind::TimestampTz),
         ("UUID", _) => plain(Kind::Uuid),
         ("JSON", _) => plain(Kind::Json),
         _ => None,
@@ -118,25 +120,16 @@ fn decimal(precision: u32, scale: u32) -> Option<ColumnType> {
     })
 }
 
-/// Refuses the few values that limits cannot describe: a range would rule out `infinity`, which DuckDB has.
+/// Refuses the JSON that DuckDB could not query.
 pub fn rule(table: &Layout) -> Option<RowRule> {
-    let kinds: Vec<Kind> = table.columns.iter().map(|column| column.ty.kind).collect();
-    kinds.iter().any(|kind| matches!(kind, Kind::Timestamp | Kind::TimestampTz | Kind::Json)).then(|| -> RowRule {
+    let is_json: Vec<bool> = table.columns.iter().map(|column| column.ty.kind == Kind::Json).collect();
+    is_json.contains(&true).then(|| -> RowRule {
         Arc::new(move |row| {
-            row.fields().zip(&kinds).enumerate().find_map(|(column, (field, kind))| {
-                let reason = match (kind, field?) {
-                    (Kind::Timestamp | Kind::TimestampTz, micros) if is_too_late(micros) => "the value is out of range",
-                    (Kind::Json, text) if has_half_a_character(text) => "the JSON has half of a surrogate pair",
-                    _ => return None,
-                };
-                Some(Refusal { column, reason: format!("{reason} for {}", carrier(*kind)) })
-            })
+            let is_broken = |(field, &is_json): (Option<&[u8]>, _)| is_json && field.is_some_and(has_half_a_character);
+            let column = row.fields().zip(&is_json).position(is_broken)?;
+            Some(Refusal { column, reason: "the JSON has half of a surrogate pair".into() })
         })
     })
-}
-
-fn is_too_late(field: &[u8]) -> bool {
-    field.try_into().map(i64::from_be_bytes).is_ok_and(|micros| micros > LATEST_MICROS && micros != i64::MAX)
 }
 
 /// PostgreSQL's `json` takes such an escape. In DuckDB it would fail every query that looks into the column.

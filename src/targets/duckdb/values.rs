@@ -7,10 +7,8 @@ use crate::model::{Kind, Numeric, RowBuilder, Value};
 /// DuckDB flips this bit of a UUID, so that they sort as their texts do.
 const UUID_FLIP: u128 = 1 << 127;
 
-/// One column of some rows. `None` is NULL.
-pub trait ColumnFields<'a>: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone {}
-
-impl<'a, T: ExactSizeIterator<Item = Option<&'a [u8]>> + Clone> ColumnFields<'a> for T {}
+/// `None` is NULL.
+pub type Field<'a> = Option<&'a [u8]>;
 
 /// How the values of a kind lie in a vector.
 pub fn shape(kind: Kind) -> Shape {
@@ -35,7 +33,7 @@ pub fn sortable_width(kind: Kind) -> Option<usize> {
 
 /// Appends fields of one kind, each kind in a loop of its own: numbers as a vector has them, and for strings all
 /// lengths and then all bytes. NULL is zero or empty. `None` if a field is not of the kind.
-pub fn write<'a>(out: &mut Vec<u8>, kind: Kind, fields: impl ColumnFields<'a>) -> Option<()> {
+pub fn write(out: &mut Vec<u8>, kind: Kind, fields: &[Field<'_>]) -> Option<()> {
     let scaled = |field| Numeric::decode(field)?.scaled(scale(kind));
     match (kind, shape(kind)) {
         (Kind::Bool, _) => each(out, fields, |field| Some([u8::from(*field.first()? != 0)])),
@@ -56,10 +54,11 @@ pub fn write<'a>(out: &mut Vec<u8>, kind: Kind, fields: impl ColumnFields<'a>) -
         }
         (Kind::Decimal { .. }, _) => each(out, fields, |field| scaled(field).map(i128::to_le_bytes)),
         (Kind::Text { .. } | Kind::Json | Kind::Other | Kind::Bytes, _) => {
-            each(out, fields.clone(), |field| Some(u32::try_from(field.len()).ok()?.to_ne_bytes()))?;
+            each(out, fields, |field| Some(u32::try_from(field.len()).ok()?.to_ne_bytes()))?;
             let start = out.len();
-            fields.clone().flatten().for_each(|field| out.extend_from_slice(field));
-            let is_text = || out[start..].is_ascii() || fields.flatten().all(|field| str::from_utf8(field).is_ok());
+            fields.iter().flatten().for_each(|field| out.extend_from_slice(field));
+            let is_text =
+                || out[start..].is_ascii() || fields.iter().flatten().all(|field| str::from_utf8(field).is_ok());
             (kind == Kind::Bytes || is_text()).then_some(())
         }
     }
@@ -74,7 +73,7 @@ pub fn strings(column: &[u8], rows: usize) -> Option<impl ExactSizeIterator<Item
 #[inline]
 fn each<'a, const N: usize>(
     out: &mut Vec<u8>,
-    fields: impl ColumnFields<'a>,
+    fields: &[Field<'a>],
     convert: impl Fn(&'a [u8]) -> Option<[u8; N]>,
 ) -> Option<()> {
     let start = out.len();
