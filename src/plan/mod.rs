@@ -10,7 +10,7 @@ pub mod delta;
 mod desired;
 mod enrol;
 #[cfg(test)]
-mod examples;
+pub mod examples;
 mod hold;
 mod masks;
 mod migration;

@@ -18,6 +18,7 @@ impl SourceTable {
             let known = [
                 ("integer", Type::INT4),
                 ("bigint", Type::INT8),
+                ("numeric", Type::NUMERIC),
                 ("text", Type::TEXT),
                 ("timestamptz", Type::TIMESTAMPTZ),
             ];

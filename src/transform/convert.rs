@@ -285,3 +285,60 @@ impl<'a> Converter<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::encode_field;
+    use crate::plan::examples::{Example, Table};
+
+    fn plan(settings: &str) -> TablePlan {
+        let table = Table::new(1, "item").retyping("amount", "numeric");
+        let narrow = "types = { amount = 'numeric(4,2)' }";
+        Example::of(&format!("[[table]]\nname = 'public.item'\n{narrow}\n{settings}"), vec![table]).plan()
+    }
+
+    /// As the source sends it, with these fields before its columns.
+    fn sent(marks: &[Option<&[u8]>], amount: &str) -> Vec<u8> {
+        let mut values = RowBuilder::default();
+        values.start(Flag::Upsert, 3);
+        values.push(Kind::Int32, Value::Int(7));
+        assert!(values.push_text(Kind::Decimal { digits: None }, amount));
+        values.push_field(None);
+        let mut row = (marks.len() as i16 + 3).to_be_bytes().to_vec();
+        marks.iter().for_each(|mark| encode_field(*mark, &mut row));
+        [&row, values.open_body()].concat()
+    }
+
+    #[test]
+    fn a_row_is_copied_as_it_would_be_converted_with_its_mark_null_or_left_out() {
+        let plan = plan("");
+        let (mut converter, mut converted) = (Converter::new(&plan, 1, Utc::now()), RowBuilder::default());
+        let marked = sent(&[None], "99.99");
+        converter.convert(Row::split(&marked).unwrap().0, Flag::Upsert, &mut converted).unwrap();
+        assert!(converter.may_copy());
+        for row in [marked.clone(), sent(&[], "99.99")] {
+            let (bytes, mut copied) = ([&row[..], b"next"].concat(), RowBuilder::default());
+            assert_eq!(converter.copy(&bytes, &mut copied), Some(&b"next"[..]));
+            assert_eq!(copied.to_batch().bytes, converted.to_batch().bytes);
+            assert_eq!(Row::split(&row).unwrap().0.with_mark(3, &mut Vec::new()).as_bytes(), marked);
+        }
+    }
+
+    #[test]
+    fn no_row_is_copied_that_has_a_mark_or_a_doubtful_value_or_is_cut_short() {
+        let (plan, whole) = (plan(""), sent(&[], "1"));
+        let (converter, mut out) = (Converter::new(&plan, 1, Utc::now()), RowBuilder::default());
+        let doubtful = ["100", "1.005", "NaN"].map(|amount| sent(&[], amount));
+        let others = [sent(&[Some(b"D")], "1"), whole[..whole.len() - 1].to_vec(), b"\xff\xff".to_vec(), Vec::new()];
+        for row in doubtful.iter().chain(&others) {
+            assert_eq!(converter.copy(row, &mut out), None, "{row:?}");
+        }
+        assert!(out.is_empty());
+    }
+
+    #[test]
+    fn rows_that_get_columns_of_ours_are_not_copied() {
+        assert!(!Converter::new(&plan("write = 'flag'"), 1, Utc::now()).may_copy());
+    }
+}

@@ -123,3 +123,27 @@ impl<'a> Column<'a> {
         if self.has_nulls() { vector.keep_only(self.filled) } else { Some(()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{RowBuilder, Value};
+
+    #[test]
+    fn only_a_null_clears_its_bit_and_only_a_flag_makes_a_deletion() {
+        for (flag, null_row, expected) in
+            [(Flag::Upsert, 1, [0b1111_1101, 0xFF]), (Flag::Delete, 9, [0xFF, 0b1111_1101])]
+        {
+            let mut rows = RowBuilder::default();
+            for row in 0..10 {
+                rows.start(if row == 5 { flag } else { Flag::Upsert }, 1);
+                rows.push(Kind::Int32, if row == null_row { Value::Null } else { Value::Int(row) });
+            }
+            let (batch, mut chunk) = (rows.take(), Vec::new());
+            let fields = Fields::split(&mut &batch.bytes[..], &[Kind::Int32], CHUNK_ROWS).unwrap();
+            fields.write(&mut chunk).unwrap();
+            assert_eq!(columns(&chunk, &[Kind::Int32], 10).next().unwrap().filled, expected);
+            assert_eq!(fields.has_deletions(), flag == Flag::Delete);
+        }
+    }
+}
