@@ -128,7 +128,7 @@ impl<'a> RowStream<'a> {
 
     /// Does what [`Self::take`] would, in half its time, for a run of upserts that land as they are.
     fn copy_arrived(&mut self, rows: &mut Rows<'_>, limit: u64) {
-        let out = if self.fresh == Fresh::All { &mut self.inserts } else { &mut self.upserts };
+        let out = if self.is_fresh(false) { &mut self.inserts } else { &mut self.upserts };
         let (room, mut copied) = (limit - self.rows_read, 0);
         rows.offer_arrived(|bytes| {
             let has_room = copied < room && !out.is_full();
@@ -164,9 +164,7 @@ impl<'a> RowStream<'a> {
                 );
             }
         };
-        let fresh =
-            self.fresh == Fresh::All || (self.fresh == Fresh::Inserted && inserted && self.rows_read > ORDERED_ROWS);
-        let out = if fresh { &mut self.inserts } else { &mut self.upserts };
+        let out = if self.is_fresh(inserted) { &mut self.inserts } else { &mut self.upserts };
         match self.converter.convert(row, Flag::Upsert, out)? {
             Outcome::Refused(refusal) => self.park(row, &refusal, entries),
             Outcome::Landed { nearest } => {
@@ -178,6 +176,12 @@ impl<'a> RowStream<'a> {
                 self.parking.free(row)
             }
         }
+    }
+
+    /// Whether the next upsert goes with those whose keys the target should not have yet.
+    #[inline]
+    fn is_fresh(&self, inserted: bool) -> bool {
+        self.fresh == Fresh::All || (self.fresh == Fresh::Inserted && inserted && self.rows_read > ORDERED_ROWS)
     }
 
     fn park(&mut self, row: Row<'_>, refusal: &Refusal, entries: &mut Entries) -> Result<()> {

@@ -44,8 +44,9 @@ impl<'a> Row<'a> {
     /// Splits the first row off `bytes`; `None` unless a whole row is there.
     #[inline]
     pub fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let (count, mut rest) = bytes.split_first_chunk().filter(|(count, _)| i16::from_be_bytes(**count) > 0)?;
-        for _ in 0..i16::from_be_bytes(*count) {
+        let count = i16::from_be_bytes(*bytes.first_chunk()?);
+        let mut rest = bytes.get(2..).filter(|_| count > 0)?;
+        for _ in 0..count {
             rest = split_field(rest)?.1;
         }
         Some((Self(&bytes[..bytes.len() - rest.len()]), rest))
